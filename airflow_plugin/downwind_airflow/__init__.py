@@ -1,0 +1,1 @@
+"""Downwind for Airflow."""

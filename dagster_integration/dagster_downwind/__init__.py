@@ -1,0 +1,1 @@
+"""The Dagster integration. It exports nothing yet."""

@@ -1,0 +1,47 @@
+"""Downwind: column-level lineage that holds or warns the work a failure has reached.
+
+Importing this package loads nothing heavy: each name is imported when it is first used.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from downwind.errors import ConfigError, DownwindError, HostError, InputError, SqlError, StoreError, UnknownNameError
+
+if TYPE_CHECKING:
+    from downwind.client import Client, connect
+    from downwind.model.dataset import Dataset
+    from downwind.model.run import Status
+    from downwind.model.verdict import Action
+    from downwind.sql import analyze_sql
+
+__all__ = [
+    "Action",
+    "Client",
+    "ConfigError",
+    "Dataset",
+    "DownwindError",
+    "HostError",
+    "InputError",
+    "SqlError",
+    "Status",
+    "StoreError",
+    "UnknownNameError",
+    "analyze_sql",
+    "connect",
+]
+
+_HOMES = {
+    "Action": "downwind.model.verdict",
+    "Client": "downwind.client",
+    "Dataset": "downwind.model.dataset",
+    "Status": "downwind.model.run",
+    "analyze_sql": "downwind.sql",
+    "connect": "downwind.client",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'downwind' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,29 @@
+"""Every error that Downwind raises on purpose. Each message names the cause and the fix."""
+
+
+class DownwindError(Exception):
+    """The base of our errors."""
+
+
+class InputError(DownwindError, ValueError):
+    """An argument that cannot be used."""
+
+
+class UnknownNameError(InputError, LookupError):
+    """A dataset, column, job or incident that the store does not know, or knows more than once."""
+
+
+class SqlError(InputError):
+    """SQL, or a dialect, that is refused as a whole."""
+
+
+class ConfigError(InputError):
+    """A configuration that cannot be used."""
+
+
+class StoreError(DownwindError):
+    """The store cannot be reached or used."""
+
+
+class HostError(DownwindError):
+    """The orchestrator cannot be reached, or did not do what was asked."""

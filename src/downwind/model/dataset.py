@@ -1,0 +1,187 @@
+"""Datasets, and the one spelling that each of them has."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from downwind.errors import InputError
+
+DEFAULT_NAMESPACE = "default"
+MAX_NAME_LENGTH = 2000
+
+_FOLDS_UP = frozenset({"snowflake", "oracle"})
+_KEEPS_CASE = frozenset({"bigquery", "mysql", "clickhouse"})
+_IGNORES_CASE = frozenset(
+    {"athena", "databricks", "duckdb", "hive", "presto", "redshift", "spark", "spark2", "sqlite", "trino", "tsql"}
+)
+
+
+class Engine(NamedTuple):
+    """How one kind of database is named in a namespace."""
+
+    scheme: str
+    dialect: str
+    port: int | None = None
+
+
+_POSTGRES = Engine("postgres", "postgres", 5432)
+_MYSQL = Engine("mysql", "mysql", 3306)
+ENGINES = {
+    "postgres": _POSTGRES,
+    "postgresql": _POSTGRES,
+    "mysql": _MYSQL,
+    "mariadb": _MYSQL,
+    "mssql": Engine("mssql", "tsql", 1433),
+    "oracle": Engine("oracle", "oracle", 1521),
+    "redshift": Engine("redshift", "redshift", 5439),
+    "trino": Engine("trino", "trino", 8080),
+    "presto": Engine("presto", "presto", 8080),
+    "clickhouse": Engine("clickhouse", "clickhouse"),
+    "hive": Engine("hive", "hive", 10000),
+    "snowflake": Engine("snowflake", "snowflake"),
+    "databricks": Engine("unitycatalog", "databricks"),
+    "unitycatalog": Engine("unitycatalog", "databricks"),
+    "bigquery": Engine("bigquery", "bigquery"),
+    "duckdb": Engine("duckdb", "duckdb"),
+    "sqlite": Engine("sqlite", "sqlite"),
+}
+_SCHEME_ALIASES = {"s3a": "s3", "s3n": "s3", "gcs": "gs", "local": "file"}
+_DATABASE_FILE = re.compile(r"(.*\.(?:duckdb|ddb|db|sqlite3?))/(.+)", re.IGNORECASE)
+_URI = re.compile(r"([A-Za-z][\w+.-]*)://(?:[^/]*@)?([^/?#]*)([^?#]*)")
+_PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|([^.]+)')
+
+_MONTH, _DAY, _HOUR = r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])", r"(?:[01]\d|2[0-3])"
+_DATE = re.compile(
+    rf"""(?<!\d)(?:
+        year=(?:19|20)\d\d(?:/month=\d\d?(?:/day=\d\d?(?:/hour=\d\d?)?)?)?
+      | (?:19|20)\d\d(?P<gap>[-_/]?){_MONTH}(?P=gap){_DAY}
+        (?:[Tt_ /-]?{_HOUR}(?:[:_-]?[0-5]\d){{0,2}}(?:\.\d+)?(?:Z|\+\d\d:?\d\d)?)?
+    )(?!\d)""",
+    re.VERBOSE,
+)
+
+
+class Dataset(NamedTuple):
+    """A table, view, file or topic: an OpenLineage namespace and name."""
+
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        """A table goes by its name alone; a file or topic needs its namespace to mean anything."""
+        scheme = self.namespace.partition(":")[0]
+        return self.name if self.namespace == DEFAULT_NAMESPACE or scheme in ENGINES else self.uri
+
+    @property
+    def uri(self) -> str:
+        """The whole name, which `parse_dataset` reads back."""
+        if self.namespace == DEFAULT_NAMESPACE:
+            return self.name
+        if self.namespace == "file":
+            return f"file://{self.name}" if self.name.startswith("/") else f"file://./{self.name}"
+        return f"{self.namespace}/{self.name}" if "://" in self.namespace else f"{self.namespace}://{self.name}"
+
+    def undated(self) -> Dataset:
+        """The one dataset that all days of a dated table or path are.
+
+        >>> Dataset("default", "events_20260301").undated().name
+        'events_*'
+        >>> Dataset("s3://lake", "events/dt=2026-03-01/part.csv").undated().name
+        'events/dt=*/part.csv'
+        """
+        return self._replace(name=_DATE.sub("*", self.name))
+
+    def ends_with(self, name: str) -> bool:
+        """Whether `name` is this dataset's last whole parts, in any letter case."""
+        mine, wanted = self.uri.lower(), name.lower()
+        return mine == wanted or mine.endswith((f".{wanted}", f"/{wanted}"))
+
+
+def fold(part: str, *, quoted: bool, dialect: str | None) -> str:
+    """One part of a table's name, in the case that it is stored in.
+
+    Where a dialect folds to upper case, the two cases are swapped, so that `orders` is spelt
+    `orders` on every engine and the quoted `"orders"` is still another table.
+
+    >>> fold("Orders", quoted=False, dialect="postgres"), fold("Orders", quoted=True, dialect="postgres")
+    ('orders', 'Orders')
+    >>> fold("ORDERS", quoted=True, dialect="snowflake"), fold("orders", quoted=True, dialect="snowflake")
+    ('orders', 'ORDERS')
+    """
+    if dialect in _KEEPS_CASE:
+        return part
+    if not quoted or dialect in _IGNORES_CASE:
+        return part.lower()
+    if dialect in _FOLDS_UP and (part.isupper() or part.islower()):
+        return part.swapcase()
+    return part
+
+
+def server_namespace(engine: Engine, host: str, port: int | None = None) -> str:
+    """The namespace of a database server."""
+    if engine.scheme == "bigquery":
+        return "bigquery"
+    host = host.lower()
+    host = "localhost" if host in ("", "127.0.0.1", "::1", "[::1]") else host
+    return f"{engine.scheme}://{host}:{port or engine.port}" if engine.port else f"{engine.scheme}://{host}"
+
+
+def parse_dataset(text: str, *, dialect: str | None = None, namespace: str = DEFAULT_NAMESPACE) -> Dataset:
+    """Read a table's name, a path or a URI. Credentials and query strings are dropped.
+
+    >>> parse_dataset("postgresql://me:secret@db/shop/raw/Orders?sslmode=require")
+    Dataset(namespace='postgres://db:5432', name='shop.raw.orders')
+    >>> parse_dataset("s3a://lake/Events/")
+    Dataset(namespace='s3://lake', name='Events')
+    """
+    text = text.strip()
+    if not text.strip(".") or "\0" in text or len(text) > MAX_NAME_LENGTH:
+        raise InputError(
+            f"{text[:40]!r} is not a dataset's name. Give up to {MAX_NAME_LENGTH} characters, "
+            "such as raw.orders or s3://bucket/key."
+        )
+    if uri := _URI.match(text):
+        scheme = uri[1].lower().partition("+")[0]
+        return _from_uri(_SCHEME_ALIASES.get(scheme, scheme), uri[2], unquote(uri[3]))
+    if "/" in text:
+        return Dataset("file", text.removeprefix("./").rstrip("/") or "/")
+    return Dataset(namespace, _table_name(text, dialect))
+
+
+def _table_name(text: str, dialect: str | None) -> str:
+    parts = _PART.findall(text)
+    return ".".join(fold(a or b or bare, quoted=not bare, dialect=dialect) for a, b, bare in parts)
+
+
+def _from_uri(scheme: str, authority: str, path: str) -> Dataset:
+    if scheme == "file":
+        return Dataset("file", (path[1:] if authority == "." else path).rstrip("/") or "/")
+    path = path.rstrip("/")
+    engine = ENGINES.get(scheme)
+    if engine is None:
+        return Dataset(f"{scheme}://{authority}", path[1:]) if path else Dataset(scheme, authority)
+    if scheme in ("duckdb", "sqlite"):
+        return _in_database_file(engine, authority + path)
+    if scheme == "bigquery":
+        return Dataset("bigquery", (authority + path).replace("/", "."))
+    host, _, port = authority.rpartition(":")
+    namespace = server_namespace(engine, host, int(port)) if port.isdecimal() else server_namespace(engine, authority)
+    return Dataset(namespace, _table_name(path[1:].replace("/", "."), engine.dialect))
+
+
+def file_database(engine: Engine, path: str) -> tuple[str, str | None]:
+    """The namespace of a SQLite or DuckDB file, and the name that DuckDB gives to its database."""
+    path = re.sub("^/+", "/", path)
+    database = path.rpartition("/")[2].partition(".")[0].lower() if engine.scheme == "duckdb" else None
+    return f"{engine.scheme}://{path}", database
+
+
+def _in_database_file(engine: Engine, path: str) -> Dataset:
+    split = _DATABASE_FILE.fullmatch(path)
+    file, table = split.groups() if split else path.rpartition("/")[::2]
+    namespace, database = file_database(engine, file)
+    parts = _table_name(table.replace("/", "."), engine.dialect).split(".")
+    defaults = [database, "main"] if database else ["main"]
+    return Dataset(namespace, ".".join(defaults[: max(len(defaults) + 1 - len(parts), 0)] + parts))

@@ -1,0 +1,95 @@
+"""Flows: how a statement or a task fills one dataset from others."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from downwind.model.dataset import DEFAULT_NAMESPACE, Dataset
+
+STAR = "*"
+RESULT = Dataset(DEFAULT_NAMESPACE, "")
+"""The target of a flow that only reads, such as a plain SELECT."""
+
+
+class WriteMode(StrEnum):
+    REPLACE = "replace"  # nothing that the table held before is left
+    APPEND = "append"
+    MERGE = "merge"  # some rows change or go: UPDATE, MERGE, an upsert, DELETE with a condition
+    EMPTY = "empty"  # no row is left: TRUNCATE, DROP, a bare DELETE, CREATE TABLE with no query
+    VIEW = "view"
+    UNKNOWN = "unknown"
+
+
+class EdgeKind(StrEnum):
+    IDENTITY = "identity"
+    TRANSFORMATION = "transformation"
+    AGGREGATION = "aggregation"
+    FILTER = "filter"
+    JOIN = "join"
+    GROUP = "group"
+    DISTINCT = "distinct"
+    SET_OPERATION = "set_operation"
+    ORDER = "order"
+
+
+_DIRECT = frozenset({EdgeKind.IDENTITY, EdgeKind.TRANSFORMATION, EdgeKind.AGGREGATION})
+
+
+class Column(NamedTuple):
+    """A column, always named in lower case. `STAR` stands for columns that are not known by name."""
+
+    dataset: Dataset
+    name: str
+
+    def __str__(self) -> str:
+        return self.name if self.dataset == RESULT else f"{self.dataset}.{self.name}"
+
+
+class Edge(NamedTuple):
+    """One way in which a source column bears on a target.
+
+    An indirect edge decides which rows exist, so its target is always `STAR`. On a direct edge a
+    `STAR` source means any column and a `STAR` target every column, except that an identity from
+    star to star passes each column through by name. A source that reaches one target by routes
+    through different functions has an edge for each: `md5(email) || email` is two.
+    """
+
+    source: Column
+    target: Column
+    kind: EdgeKind = EdgeKind.IDENTITY
+    functions: frozenset[str] = frozenset()  # in lower case, as the SQL spells them
+    excluded: frozenset[str] = frozenset()  # columns that a star source leaves out
+    field: str = ""  # the path inside a struct or JSON source, such as "address.city"
+    ambiguous: bool = False  # the column could be in several tables, and each has an edge
+
+    @property
+    def direct(self) -> bool:
+        return self.kind in _DIRECT
+
+    @property
+    def by_name(self) -> bool:
+        return self.source.name == STAR == self.target.name and self.kind is EdgeKind.IDENTITY
+
+
+@dataclass(frozen=True, slots=True)
+class Flow:
+    """How one dataset is filled.
+
+    `sources` is every dataset read, including those that give no column (`count(*)`). A target that
+    is only matched and overwritten (UPDATE, DELETE, MERGE) is no source, though edges may start at it.
+    """
+
+    target: Dataset
+    mode: WriteMode = WriteMode.UNKNOWN
+    sources: frozenset[Dataset] = frozenset()
+    edges: frozenset[Edge] = frozenset()
+    opaque: str = ""  # why every output must be taken to depend on all of every source
+    positional: bool = False  # the target's columns are unknown, so edges carry the query's own names
+    tests: bool = False  # a check of its sources
+    sql: str = ""  # without literals or comments
+
+    @property
+    def fills(self) -> bool:
+        return self.target != RESULT and self.mode is not WriteMode.EMPTY
