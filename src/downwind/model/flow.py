@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -88,7 +88,7 @@ class Flow:
     opaque: str = ""  # why every output must be taken to depend on all of every source
     positional: bool = False  # the target's columns are unknown, so edges carry the query's own names
     tests: bool = False  # a check of its sources
-    sql: str = ""  # without literals or comments
+    sql: str = field(default="", compare=False)  # without literals or comments
 
     @property
     def fills(self) -> bool:

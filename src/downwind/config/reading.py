@@ -1,0 +1,207 @@
+"""Reading a configuration, with errors that name the file, the line and the key."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from downwind.config.settings import Config
+from downwind.errors import ConfigError
+
+if TYPE_CHECKING:
+    from pydantic_core import ErrorDetails
+
+MAX_BYTES = 5_000_000
+MAX_VALUES = 1_000_000
+MAX_DEPTH = 20
+FILE_NAMES = ("downwind.yml", "downwind.yaml")
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_Place = tuple[str | int, ...]
+_WORDING = {
+    "missing": "this key is required.",
+    "model_type": "this should be a mapping of keys to values.",
+    "dict_type": "this should be a mapping of keys to values.",
+    "tuple_type": "this should be a list, such as [a, b].",
+    "too_short": "this list needs at least one item.",
+    "string_too_short": "this should not be empty.",
+}
+
+
+class Loaded(NamedTuple):
+    config: Config
+    raw: dict[str, Any]  # as written, with variables unexpanded
+    origin: str
+
+
+def find_file(*folders: str | Path | None) -> Path | None:
+    """`DOWNWIND_CONFIG`, or else the file in the first of `folders`, the DAGs folder or the working folder."""
+    if named := os.environ.get("DOWNWIND_CONFIG"):
+        return Path(named).expanduser()
+    home = os.environ.get("AIRFLOW_HOME")
+    dags = os.environ.get("AIRFLOW__CORE__DAGS_FOLDER") or (home and Path(home, "dags"))
+    paths = (Path(folder, name).expanduser() for folder in (*folders, dags, ".") if folder for name in FILE_NAMES)
+    return next((path.absolute() for path in paths if os.access(path, os.F_OK)), None)
+
+
+def read_file(path: Path) -> Loaded:
+    text = _decode(path)
+    try:
+        root = yaml.compose(text, _Loader)
+        lines = _lines(root, path) if root else {}
+        raw = _Loader("").construct_document(root) if root else None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = _hint(text.splitlines()[error.problem_mark.line :][:1] if error.problem_mark else [])
+        raise ConfigError(f"{path}{line}: this is not valid YAML: {error.problem}.{hint}") from None
+    except (yaml.YAMLError, RecursionError, ValueError):
+        raise ConfigError(f"{path} is not valid YAML. Save it as plain text, with no control characters.") from None
+    return read_mapping({} if raw is None else raw, str(path), lines)
+
+
+def read_mapping(raw: Any, origin: str, lines: Mapping[_Place, int] | None = None) -> Loaded:
+    faults: list[tuple[_Place, str]] = []
+    expanded = _expand(raw, (), faults)
+    if not faults:
+        try:
+            config = Config.model_validate(expanded)
+        except ValidationError as error:
+            faults += [(found["loc"], _explain(found)) for found in error.errors() if not _echo(found, error)]
+        else:
+            faults += _unknown_levels(config)
+            if not faults:
+                return Loaded(config, dict(raw), origin)
+    raise ConfigError("\n".join(_locate(origin, lines or {}, *fault) for fault in faults[:20]))
+
+
+class _Loader(yaml.SafeLoader):
+    """Keeps plain values as text: YAML 1.1 would read a column named `no` as false, and 9:30 as 570."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        start: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
+        for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
+def _decode(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"Cannot read the configuration {path}: {error.strerror}. Check the path.") from None
+    if len(data) > MAX_BYTES:
+        raise ConfigError(f"{path} is larger than {MAX_BYTES // 1_000_000} MB. Use patterns in place of long lists.")
+    wide = {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(b"\0", 0, 2))
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        wide = "utf-16"
+    try:
+        text = data.decode(wide or "utf-8-sig")
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    return re.sub(r"[ \t]+(?=\r?$)", "", text.replace("\u00a0", " ").rstrip("\x1a"), flags=re.MULTILINE)
+
+
+def _hint(line: list[str]) -> str:
+    if line and "\t" in line[0]:
+        return " Indent with spaces, not tabs."
+    return ' Put a pattern that starts with * in quotes: "*.orders".' if line and "*" in line[0] else ""
+
+
+def _lines(root: yaml.Node, path: Path) -> dict[_Place, int]:
+    """The line of every key. It also refuses a repeated key, which YAML would drop without a word."""
+    lines: dict[_Place, int] = {}
+    pending: list[tuple[_Place, yaml.Node]] = [((), root)]
+    for _ in range(MAX_VALUES):
+        if not pending:
+            return lines
+        place, node = pending.pop()
+        if len(place) > MAX_DEPTH:
+            break
+        children: list[tuple[str | int, yaml.Node, yaml.Node]]
+        if isinstance(node, yaml.SequenceNode):
+            children = [(index, item, item) for index, item in enumerate(node.value)]
+        else:
+            pairs = node.value if isinstance(node, yaml.MappingNode) else []
+            children = [(key.value, key, value) for key, value in pairs if isinstance(key, yaml.ScalarNode)]
+        for name, key, value in children:
+            here, line = (*place, name), key.start_mark.line + 1
+            if here in lines and name != "<<":
+                message = f"this key is also on line {lines[here]}. Merge the two."
+                raise ConfigError(_locate(str(path), {here: line}, here, message))
+            lines[here] = line
+            pending.append((here, value))
+    raise ConfigError(f"{path} nests or repeats too much: at most {MAX_VALUES:,} values, {MAX_DEPTH} deep.")
+
+
+def _expand(value: Any, place: _Place, faults: list[tuple[_Place, str]]) -> Any:
+    """Fill in `${VARIABLES}`. Owners' addresses are secrets, and stay as they are written."""
+    if place == ("owners",):
+        return value
+    if isinstance(value, Mapping):
+        return {key: _expand(item, (*place, key), faults) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_expand(item, (*place, index), faults) for index, item in enumerate(value)]
+    if not isinstance(value, str):
+        return value
+    if unset := [name for name in _VARIABLE.findall(value) if name not in os.environ]:
+        faults.append((place, f"the environment variable {unset[0]} is not set."))
+        return value
+    value = _VARIABLE.sub(lambda found: os.environ[found[1]], value)
+    return int(value) if place == ("version",) and value.isdecimal() else value
+
+
+def _echo(found: ErrorDetails, error: ValidationError) -> bool:
+    """A list whose only item is bad is also reported as too short."""
+    depth = len(found["loc"])
+    return found["type"] == "too_short" and any(
+        len(other["loc"]) > depth and other["loc"][:depth] == found["loc"] for other in error.errors()
+    )
+
+
+def _explain(found: ErrorDetails) -> str:
+    if found["type"] == "extra_forbidden":
+        known = _keys_at(found["loc"][:-1])
+        near = get_close_matches(str(found["loc"][-1]), known, n=1)
+        return "unknown key. " + (f"Did you mean {near[0]}?" if near else f"The keys here are {', '.join(known)}.")
+    if found["type"] == "value_error":
+        return found["msg"].removeprefix("Value error, ")
+    if found["type"] in ("enum", "literal_error"):
+        return f"{found['input']!r} is not allowed. Use {found['ctx']['expected']}."
+    return _WORDING.get(found["type"], found["msg"].replace("Input", "this", 1) + ".")
+
+
+def _keys_at(place: _Place) -> list[str]:
+    model: type[BaseModel] = Config
+    steps = iter(place)
+    for step in steps:
+        annotation = model.model_fields[str(step)].annotation
+        model = next(a for a in (annotation, *get_args(annotation)) if isinstance(a, type) and issubclass(a, BaseModel))
+        if getattr(annotation, "__origin__", None) in (dict, tuple):
+            next(steps, None)
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _unknown_levels(config: Config) -> Iterator[tuple[_Place, str]]:
+    holders: list[tuple[_Place, Any]] = [(("masking", i), rule) for i, rule in enumerate(config.masking)]
+    for key, dataset in config.datasets.items():
+        holders.append((("datasets", key), dataset))
+        holders += [(("datasets", key, "columns", name), column) for name, column in dataset.columns.items()]
+    holders += [((*place, "stop"), holder.stop) for place, holder in holders if getattr(holder, "stop", None)]
+    for place, holder in holders:
+        if holder.sensitivity not in (None, *config.sensitivity_levels):
+            levels = ", ".join(config.sensitivity_levels)
+            yield (*place, "sensitivity"), f"{holder.sensitivity!r} is not a level. Use one of {levels}."
+
+
+def _locate(origin: str, lines: Mapping[_Place, int], place: _Place, message: str) -> str:
+    line = next((lines[place[:depth]] for depth in range(len(place), 0, -1) if place[:depth] in lines), None)
+    where = f"{origin}, line {line}" if line else origin
+    return f"{where}: {'.'.join(map(str, place))}: {message}" if place else f"{where}: {message}"

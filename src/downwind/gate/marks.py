@@ -1,0 +1,188 @@
+"""The marks that a run leaves and clears."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from downwind.gate.reach import Asker, Reach, Terrain, replaced
+from downwind.model.dataset import Dataset
+from downwind.model.flow import RESULT, STAR, Flow, WriteMode
+from downwind.model.incident import WHOLE, Excuse, Mark, MarkKind
+from downwind.model.partition import subtract
+from downwind.model.run import Fault, JobFlow, Run
+
+
+@dataclass(slots=True)
+class Effect:
+    cleared: list[Mark] = field(default_factory=list)
+    left: list[Mark] = field(default_factory=list)
+    incidents: set[int] = field(default_factory=set)  # those whose timeline the run belongs on
+
+    def leave(self, marks: Iterable[Mark], standing: Iterable[Mark]) -> Effect:
+        """Add marks. Of two that differ only in their logical date the later outlives the other, so it alone stays."""
+        gone = {mark.id for mark in self.cleared}
+        twins = {replace(mark, logical_date=None): mark for mark in standing if mark.id not in gone}
+        for mark in marks:
+            key = replace(mark, logical_date=None)
+            if (twin := twins.get(key)) is not None:
+                if not mark.logical_date or (twin.logical_date and twin.logical_date >= mark.logical_date):
+                    continue
+                self.cleared.append(twin)
+            twins[key] = mark
+            self.left.append(mark)
+        return self
+
+
+def after_failure(
+    run: Run, lineage: Sequence[JobFlow], standing: Sequence[Mark], incident: int, last_success: datetime | None
+) -> Effect:
+    """Mark all that the job writes, and what it found wrong if it is a check."""
+    backfill = run.logical_date and last_success and run.logical_date < last_success
+    model = _mark(run, incident, MarkKind.FAILED, None, Excuse.BACKFILL if backfill else None)
+    written = {flow.target for flow in run.flows}
+    marks = [
+        replace(model, dataset=dataset, instance=instance, written=dataset in written)
+        for instance, dataset in _outputs(run, lineage)
+    ]
+    marks += [
+        replace(model, kind=MarkKind.CHECK, dataset=dataset, columns=columns, written=True)
+        for dataset, columns in _faults(run, lineage)
+    ]
+    return Effect(incidents={incident}).leave(marks or [model], standing)
+
+
+def after_hold(run: Run, lineage: Sequence[JobFlow], terrain: Terrain, asker: Asker) -> Effect:
+    """Mark all that the job writes, once for each incident that reaches it or its cause."""
+    arrivals = [arrival for arrival in terrain.arrivals(asker) if not arrival.repair]
+    reasons = [(a.at_input.mark.incident, a.at_output.excuse, a.at_input.path) for a in arrivals]
+    if run.cause:
+        reasons += _of_cause(run, run.cause, terrain)
+    best: dict[int, tuple[Excuse | None, tuple[Dataset, ...]]] = {}
+    for incident, excuse, trail in sorted(reasons, key=lambda reason: (reason[1] is not None, -len(reason[2]))):
+        if terrain.incidents[incident].job != run.job:
+            best.setdefault(incident, (excuse, trail))
+    marks = [
+        replace(_mark(run, incident, MarkKind.HELD, dataset, excuse), instance=instance, trail=trail)
+        for incident, (excuse, trail) in sorted(best.items())
+        for instance, dataset in _outputs(run, lineage)
+        if terrain.carries(dataset)
+    ]
+    return Effect(incidents=set(best)).leave(marks, terrain.marks)
+
+
+def after_skip(run: Run, standing: Sequence[Mark]) -> Effect:
+    return _clear(run, (mark for mark in standing if _is_its(mark, run) and mark.kind is MarkKind.HELD), set())
+
+
+def after_success(run: Run, before: Sequence[JobFlow], terrain: Terrain, asker: Asker) -> Effect:
+    """Clear what the run repaired, then inherit. `terrain` has every mark that stood while the run ran."""
+    standing = [mark for mark in terrain.marks if mark.stood_at(run.ended_at)]
+    filled = {flow.target for flow in asker.flows if flow.fills}
+    # Emptying repairs nothing, but it is all that a job which never fills the table can do.
+    rewritten = filled | (
+        {flow.target for flow in asker.flows} - {item.flow.target for item in before if item.flow.fills}
+    )
+    checks = [flow for flow in asker.flows if flow.tests]
+    tested = {source for flow in asker.flows for source in flow.sources} if checks else set()
+    rebuilt = replaced(run.flows)
+
+    def repairs(mark: Mark) -> bool:
+        if mark.kind is MarkKind.CHECK:
+            return _is_its(mark, run) and mark.dataset in tested
+        if _is_its(mark, run):
+            return not mark.written or mark.dataset in rewritten
+        return mark.kind is not MarkKind.PERSON and mark.dataset in rebuilt
+
+    whole = {flow.target for flow in asker.flows if flow.mode is WriteMode.REPLACE}
+    effect = _clear(run, filter(repairs, standing), whole)
+    outputs, effect.incidents = terrain.inherited(asker)
+    return effect.leave(_merged(run, outputs), standing)
+
+
+def after_retirement(job: str, instance: str | None, targets: set[Dataset] | None, standing: Sequence[Mark]) -> Effect:
+    """Drop the marks of a retired job, instance or output. With `RESULT` go those of its checks."""
+
+    def goes(mark: Mark) -> bool:
+        target = RESULT if mark.kind is MarkKind.CHECK or mark.dataset is None else mark.dataset
+        return mark.job == job and instance in (None, mark.instance) and (targets is None or target in targets)
+
+    return Effect(cleared=list(filter(goes, standing)))
+
+
+def _mark(run: Run, incident: int, kind: MarkKind, dataset: Dataset | None, excuse: Excuse | None) -> Mark:
+    return Mark(
+        incident,
+        kind,
+        dataset,
+        run.job,
+        run.instance,
+        partition=run.partition,
+        logical_date=run.logical_date,
+        excuse=excuse,
+        host_run=run.host_run,
+    )
+
+
+def _is_its(mark: Mark, run: Run) -> bool:
+    return mark.job == run.job and run.covers(mark.instance)
+
+
+def _outputs(run: Run, lineage: Sequence[JobFlow]) -> list[tuple[str, Dataset]]:
+    """What a job writes, by instance. A view holds no rows, so it is never behind."""
+    views = {item.flow.target for item in lineage if item.flow.mode is WriteMode.VIEW}
+    outputs = {(run.instance or item.instance, item.flow.target) for item in lineage if run.covers(item.instance)}
+    return sorted(output for output in outputs if output[1] != RESULT and output[1] not in views)
+
+
+def _faults(run: Run, lineage: Sequence[JobFlow]) -> Sequence[Fault]:
+    if run.faults is not None:
+        return run.faults
+    flows: Sequence[Flow] = [flow for flow in run.flows if flow.tests] or [
+        item.flow for item in lineage if item.flow.tests and run.covers(item.instance)
+    ]
+    return [Fault(dataset, WHOLE) for dataset in sorted({source for flow in flows for source in flow.sources})]
+
+
+def _of_cause(run: Run, cause: str, terrain: Terrain) -> list[tuple[int, Excuse | None, tuple[Dataset, ...]]]:
+    """The incidents that stopped `cause`: those it left marks for, or else those that are holding it."""
+    marks = [mark for mark in terrain.marks if mark.job == cause and mark.kind is not MarkKind.INHERITED]
+    marks = [mark for mark in marks if mark.host_run == run.host_run != ""] or marks
+    if marks:
+        return [(m.incident, m.excuse, (*m.trail, m.dataset) if m.dataset else m.trail) for m in marks]
+    asker = Asker(cause, [item.flow for item in terrain.graph.flows_of[cause]], run.partition)
+    return [
+        (a.at_input.mark.incident, a.at_output.excuse, a.at_input.path) for a in terrain.arrivals(asker) if not a.repair
+    ]
+
+
+def _clear(run: Run, marks: Iterable[Mark], whole: set[Dataset]) -> Effect:
+    """Clear what lies within the run's date and partition. `whole` are the tables that it replaced."""
+    effect = Effect()
+    for mark in marks:
+        if mark.logical_date and run.logical_date and mark.logical_date > run.logical_date:
+            continue
+        if run.partition is not None:
+            left = subtract(mark.partition, run.partition)
+        else:
+            left = () if mark.partition is None or mark.dataset in whole else (mark.partition,)
+        if left != (mark.partition,):
+            effect.cleared.append(mark)
+            effect.left += [replace(mark, partition=piece) for piece in left]
+    return effect
+
+
+def _merged(run: Run, outputs: Iterable[Reach]) -> Iterator[Mark]:
+    """One mark for each incident, dataset and excuse, unless a mark with no excuse says as much."""
+    marks: dict[tuple[int, Dataset, Excuse | None], Mark] = {}
+    for reach in outputs:
+        key = reach.mark.incident, reach.dataset, reach.excuse
+        fresh = _mark(run, reach.mark.incident, MarkKind.INHERITED, reach.dataset, reach.excuse)
+        known = marks.get(key) or replace(fresh, columns=frozenset(), written=True, trail=reach.path[:-1])
+        columns = known.columns | reach.columns
+        marks[key] = replace(known, columns=WHOLE if STAR in columns else columns)
+    for (incident, dataset, excuse), mark in marks.items():
+        hard = marks.get((incident, dataset, None))
+        if excuse is None or hard is None or not (STAR in hard.columns or mark.columns <= hard.columns):
+            yield mark

@@ -1,0 +1,92 @@
+"""A verdict in words: what happened, to what, and what to do next."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+
+from downwind.model.flow import STAR
+from downwind.model.incident import Excuse, Incident, Mark, MarkKind
+from downwind.model.moment import show_instant
+from downwind.model.verdict import Action, Finding, Mode, Verdict
+
+_MOST_FINDINGS = 5
+_EXCUSES = {
+    Excuse.SOFT: "the dependency is soft",
+    Excuse.BACKFILL: "the failed run was a backfill",
+    Excuse.OLD_HOLE: "later partitions have succeeded",
+    Excuse.AT_RISK: "its input is only at risk",
+    Excuse.TOLERATED: "this job tolerates data that old",
+    Excuse.RECOVERED: "the source recovered longer ago than max_wait",
+    Excuse.REPAIR: "this job is part of the repair",
+    Excuse.NEVER_HELD: "checks, teardowns and tasks that expect failure are never held",
+}
+
+
+def explain(verdict: Verdict, *, heading: str | None = None, advice: bool = False) -> str:
+    """With a `heading` of the caller's, what to do next is left out unless `advice` asks for it."""
+    if not verdict.findings:
+        return f"Clear: no open incident reaches {verdict.job}."
+    lines = [f"{heading or _heading(verdict)}: {verdict.job} {_input(verdict.findings[0])}."]
+    for finding in verdict.findings[:_MOST_FINDINGS]:
+        lines += [f"  {describe(finding.incident)}", "  " + " -> ".join(map(str, finding.path))]
+        lines += [f"  This only warns: {_EXCUSES[finding.excuse]}."] if finding.excuse else []
+    if more := verdict.findings[_MOST_FINDINGS:]:
+        lines.append(f"  ...and {len(more)} more: downwind check {shlex.quote(verdict.job)} --json")
+    return "\n".join(lines + (_next_steps(verdict) if advice or not heading else []))
+
+
+def describe(incident: Incident) -> str:
+    """One line on an incident's source."""
+    when, datasets = show_instant(incident.opened_at), listed([str(dataset) for dataset in incident.datasets])
+    what = {
+        MarkKind.FAILED: f"{incident.job} failed at {when}",
+        MarkKind.CHECK: f"the check {incident.job} failed on {datasets} at {when}",
+        MarkKind.PERSON: f"{datasets} was reported bad as of {when}" + (f": {incident.reason}" * bool(incident.reason)),
+    }[incident.kind]
+    recovered = f", and recovered at {show_instant(incident.recovered_at)}" if incident.recovered_at else ""
+    owner = f", owner {incident.owner}" if incident.owner else ""
+    return f"{what}{recovered} (incident {incident.id}{owner})"
+
+
+def marked(mark: Mark) -> str:
+    """What a mark covers."""
+    columns = "" if STAR in mark.columns else f" ({listed(sorted(mark.columns))})"
+    return f"{mark.dataset}{columns}" + (f" [{mark.partition}]" if mark.partition else "")
+
+
+def listed(names: Sequence[str], most: int = 10) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def _heading(verdict: Verdict) -> str:
+    if verdict.holds:
+        return "Held"
+    return "Would be held" if verdict.action is Action.BLOCK else "Warning"
+
+
+def _input(finding: Finding) -> str:
+    columns = "" if STAR in finding.columns else f" ({listed(sorted(finding.columns))})"
+    state = "behind" if finding.incident.stale else "bad"
+    state = f"built from data that is {state}" if finding.at_risk and not finding.incident.stale else state
+    reads = f"empties a table that {finding.through} fills from" if finding.through else "reads"
+    return f"{reads} {finding.path[-1]}{columns}, which is {state}"
+
+
+def _next_steps(verdict: Verdict) -> list[str]:
+    if verdict.action is not Action.BLOCK:
+        return []
+    if override := verdict.override:
+        what = "it is overridden" if override.job else "the gate is paused"
+        until = f" until {show_instant(override.until)}" if override.until else ""
+        return [f"It runs because {what}{until} ({override.actor}{': ' * bool(override.reason)}{override.reason})."]
+    if verdict.mode is not Mode.BLOCK:
+        return [f"It runs because its mode is {verdict.mode}. To hold it, set mode: block in downwind.yml."]
+    lines = [
+        f"It waits for a person to fix the source and run: downwind incident resolve {finding.incident.id}"
+        for finding in verdict.findings
+        if finding.incident.kind is MarkKind.PERSON and not finding.incident.recovered_at and not finding.excuse
+    ]
+    if verdict.waits_for:
+        lines.append(f"It starts by itself once these have run: {listed(verdict.waits_for)}")
+    return [*lines, f'To run it anyway: downwind override {shlex.quote(verdict.job)} --for 2h --reason "..."']

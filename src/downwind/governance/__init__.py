@@ -1,0 +1,1 @@
+"""Labels, as pure functions of the graph and the configuration."""

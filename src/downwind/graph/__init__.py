@@ -1,0 +1,1 @@
+"""Paths, cycles and order on a fetched part of the lineage graph."""

@@ -1,0 +1,105 @@
+"""What lies downstream or upstream of a table or a column, as a tree."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from downwind.graph.subgraph import Subgraph, carry, misnamed
+from downwind.model.dataset import Dataset
+from downwind.model.flow import RESULT, STAR, Flow
+from downwind.model.incident import WHOLE
+from downwind.model.run import JobFlow
+
+
+@dataclass(slots=True)
+class Branch:
+    """A dataset, and how it is joined to the branch above it. A job that only reads has no dataset."""
+
+    dataset: Dataset | None
+    columns: frozenset[str] = WHOLE
+    job: str | None = None
+    via: str = ""  # the kinds of indirect edge, or why the flow is opaque
+    repeated: bool = False  # what lies beyond it is elsewhere in the tree
+    branches: list[Branch] = field(default_factory=list)
+
+    def walk(self) -> Iterator[Branch]:
+        pending = [self]
+        while pending:
+            branch = pending.pop()
+            yield branch
+            pending += reversed(branch.branches)
+
+
+def downstream(graph: Subgraph, dataset: Dataset, columns: frozenset[str]) -> Branch:
+    def following(source: Dataset, columns: frozenset[str]) -> Iterator[Branch]:
+        updates = [i for i in graph.writers[source] if source not in i.flow.sources and not i.flow.opaque]
+        for item in graph.readers[source] + ([] if STAR in columns else updates):
+            if reached := carry(item.flow, source, columns):
+                reached = WHOLE if misnamed(item.flow, graph) else reached
+                target = None if item.flow.target == RESULT else item.flow.target
+                yield Branch(target, reached if target else WHOLE, item.job, _via(item.flow, source, columns))
+
+    return _grow(Branch(dataset, columns), following)
+
+
+def upstream(graph: Subgraph, dataset: Dataset, columns: frozenset[str]) -> Branch:
+    def preceding(target: Dataset, columns: frozenset[str]) -> Iterator[Branch]:
+        for item in graph.writers[target]:
+            if found := list(_inputs(item, columns)):
+                yield from found
+            elif item.flow.fills:
+                yield Branch(None, job=item.job)
+
+    return _grow(Branch(dataset, columns), preceding)
+
+
+def _inputs(item: JobFlow, columns: frozenset[str]) -> Iterator[Branch]:
+    flow = item.flow
+    if STAR in columns or flow.opaque:
+        yield from (Branch(source, WHOLE, item.job, _via(flow, source, WHOLE)) for source in flow.sources)
+        return
+    unplaced = flow.positional and not columns <= {edge.target.name for edge in flow.edges}
+    used: dict[tuple[Dataset, bool], set[str]] = defaultdict(set)
+    for edge in flow.edges:
+        if edge.by_name:
+            used[edge.source.dataset, True] |= columns - edge.excluded
+        elif unplaced or edge.target.name in (STAR, *columns):
+            used[edge.source.dataset, edge.direct].add(edge.source.name)
+    for (source, direct), names in used.items():
+        if names:
+            found = WHOLE if STAR in names else frozenset(names)
+            yield Branch(source, found, item.job, "" if direct else _kinds(flow, source, found))
+
+
+def _via(flow: Flow, source: Dataset, columns: frozenset[str]) -> str:
+    if flow.tests:
+        return "check"
+    if flow.opaque:
+        return f"opaque: {flow.opaque}"
+    return "" if STAR in columns else _kinds(flow, source, columns)
+
+
+def _kinds(flow: Flow, source: Dataset, columns: frozenset[str]) -> str:
+    edges = (edge for edge in flow.edges if edge.source.dataset == source and not edge.direct)
+    return ", ".join(sorted({e.kind for e in edges if STAR in columns or e.source.name in (STAR, *columns)}))
+
+
+def _grow(root: Branch, following: Callable[[Dataset, frozenset[str]], Iterable[Branch]]) -> Branch:
+    seen: dict[Dataset, frozenset[str]] = {}
+    pending = deque([root])
+    while pending:
+        branch = pending.popleft()
+        if branch.dataset is None:
+            continue
+        known = seen.get(branch.dataset, frozenset())
+        if STAR in known or branch.columns <= known:
+            branch.repeated = True
+            continue
+        seen[branch.dataset] = known | branch.columns
+        found = following(branch.dataset, branch.columns)
+        distinct = {(b.dataset or RESULT, b.job or "", b.via, tuple(sorted(b.columns))): b for b in found}
+        branch.branches = [distinct[key] for key in sorted(distinct)]
+        pending += branch.branches
+    return root

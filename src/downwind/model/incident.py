@@ -1,0 +1,96 @@
+"""Incidents, and the marks that show how far each has reached."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+from downwind.model.dataset import Dataset
+from downwind.model.flow import STAR
+from downwind.model.partition import Partition
+
+WHOLE = frozenset({STAR})
+"""Every column of a dataset."""
+
+
+class MarkKind(StrEnum):
+    FAILED = "failed"
+    CHECK = "check"
+    PERSON = "person"
+    HELD = "held"
+    INHERITED = "inherited"
+
+
+FIRST_KINDS = frozenset({MarkKind.FAILED, MarkKind.CHECK, MarkKind.PERSON})
+"""The kinds of mark that an incident's source leaves."""
+
+
+class Excuse(StrEnum):
+    """Why an incident only warns."""
+
+    SOFT = "soft"
+    BACKFILL = "backfill"
+    OLD_HOLE = "old_hole"
+    AT_RISK = "at_risk"
+    TOLERATED = "tolerated"
+    RECOVERED = "recovered"
+    REPAIR = "repair"
+    NEVER_HELD = "never_held"
+
+
+@dataclass(frozen=True, slots=True)
+class Incident:
+    id: int
+    kind: MarkKind  # of its first marks
+    opened_at: datetime
+    job: str | None = None
+    datasets: tuple[Dataset, ...] = ()
+    owner: str = ""
+    stale: bool = False  # nothing was written: the data is behind, not wrong
+    reason: str = ""
+    recovered_at: datetime | None = None
+    closed_at: datetime | None = None
+    dismissed_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """Two marks are equal when they say the same, whenever they were left."""
+
+    incident: int
+    kind: MarkKind
+    dataset: Dataset | None  # None stands in for the marks of a failed job that has no output
+    job: str | None = None
+    instance: str = ""
+    columns: frozenset[str] = WHOLE
+    partition: Partition | None = None
+    logical_date: datetime | None = None
+    written: bool = False  # only writing the dataset again clears it
+    excuse: Excuse | None = None
+    trail: tuple[Dataset, ...] = field(default=(), compare=False)  # from the incident's source to just before here
+    host_run: str = field(default="", compare=False)
+    id: int = field(default=0, compare=False)
+    left_at: datetime | None = field(default=None, compare=False)
+    cleared_at: datetime | None = field(default=None, compare=False)
+
+    @property
+    def first(self) -> bool:
+        return self.kind in FIRST_KINDS
+
+    def stood_at(self, instant: datetime) -> bool:
+        left = self.left_at is None or self.left_at <= instant
+        return left and (self.cleared_at is None or self.cleared_at > instant)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One line of an incident's timeline."""
+
+    at: datetime
+    what: str  # failed, held, consumed, opened, resolved or dismissed
+    job: str | None = None
+    run: str = ""
+    partition: str | None = None
+    actor: str = ""
+    reason: str = ""

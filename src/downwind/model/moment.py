@@ -1,0 +1,71 @@
+"""Instants and durations, as people write and read them."""
+
+from __future__ import annotations
+
+import re
+from datetime import UTC, date, datetime, time, timedelta
+
+from downwind.errors import InputError
+
+When = datetime | date | str
+
+_UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
+_AMOUNT = re.compile(
+    r"(\d{1,9}(?:\.\d+)?) ?(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) ?"
+)
+_LONGEST = timedelta(days=36500)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def parse_instant(value: When) -> datetime:
+    """An instant in UTC. One given without a zone is taken to be in UTC."""
+    if isinstance(value, str):
+        try:
+            value = datetime.fromisoformat(value.strip())
+        except ValueError:
+            raise InputError(f"{value!r} is not a time. Write it as 2026-03-01 or 2026-03-01T02:00Z.") from None
+    if not isinstance(value, date):
+        raise InputError(f"{value!r} is not a time. Give a datetime, or text such as 2026-03-01T02:00Z.")
+    if not isinstance(value, datetime):
+        value = datetime.combine(value, time())
+    plain = datetime.combine(date(value.year, value.month, value.day), value.time(), UTC)
+    return plain - (value.utcoffset() or timedelta())
+
+
+def parse_duration(text: str) -> timedelta:
+    """
+    >>> parse_duration("1h30m") == parse_duration("90 minutes")
+    True
+    """
+    plain = text.strip().lower()
+    if not plain or _AMOUNT.sub("", plain):
+        raise InputError(f"{text!r} is not a duration. Give a number and a unit, such as 90s, 30m, 6h or 45d.")
+    seconds = sum(float(amount) * _UNITS[unit[0]] for amount, unit in _AMOUNT.findall(plain))
+    if seconds > _LONGEST.total_seconds():
+        raise InputError(f"{text!r} is too long. The longest duration is {_LONGEST.days}d.")
+    return timedelta(seconds=seconds)
+
+
+def parse_past(text: str) -> datetime:
+    """An instant, or a duration before now."""
+    return now() - parse_duration(text) if _AMOUNT.match(text.strip().lower()) else parse_instant(text)
+
+
+def show_duration(duration: timedelta) -> str:
+    """
+    >>> show_duration(timedelta(minutes=90))
+    '1h30m'
+    """
+    left, parts = round(duration.total_seconds()), []
+    for unit in "dhms":
+        amount, left = divmod(left, _UNITS[unit])
+        parts += [f"{amount}{unit}"] if amount else []
+    return "".join(parts[:2]) or "0s"
+
+
+def show_instant(instant: datetime) -> str:
+    """The time of day, with the date unless it is today's."""
+    return instant.strftime("%H:%M UTC" if instant.date() == now().date() else "%Y-%m-%d %H:%M UTC")

@@ -1,0 +1,80 @@
+"""Jobs and their runs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from downwind.model.dataset import Dataset
+from downwind.model.flow import Flow
+from downwind.model.partition import Partition
+
+
+class Status(StrEnum):
+    SUCCESS = "success"
+    FAILED = "failed"  # finally, after its retries
+    HELD = "held"
+    SKIPPED = "skipped"
+    RUNNING = "running"  # not ended: it only adds lineage
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """What a host says of a job, apart from its lineage."""
+
+    name: str
+    host: str = ""
+    owner: str = ""
+    after: frozenset[str] | None = None  # the jobs that its host runs first; None leaves what is known
+    never_held: bool = False  # a teardown, or a task that expects a failure before it
+
+
+class JobFlow(NamedTuple):
+    """A flow as part of one job's lineage."""
+
+    job: str
+    instance: str
+    flow: Flow
+    declared: bool = False
+    observed: bool = True
+
+
+class Schema(NamedTuple):
+    """A table's columns with their types, in order. None where they are no longer known."""
+
+    dataset: Dataset
+    columns: tuple[tuple[str, str], ...] | None
+
+
+class Fault(NamedTuple):
+    """What a failed check found."""
+
+    dataset: Dataset
+    columns: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """One execution of a job. It holds no literal, parameter or credential, so it can be spooled."""
+
+    job: str
+    status: Status
+    ended_at: datetime
+    started_at: datetime | None = None
+    instance: str = ""  # which instance of a mapped task
+    run_id: str | None = None
+    host_run: str = ""  # the host's run, which all its tries share
+    partition: Partition | None = None
+    logical_date: datetime | None = None
+    cause: str | None = None
+    flows: tuple[Flow, ...] = ()  # what was seen to run
+    declared: tuple[Flow, ...] | None = None  # what was known beforehand
+    schemas: tuple[Schema, ...] = ()
+    faults: tuple[Fault, ...] | None = None  # of a failed check; None means all that it tests
+    facts: Job | None = None
+
+    def covers(self, instance: str) -> bool:
+        """A run that names no instance speaks for them all."""
+        return not self.instance or instance in ("", self.instance)

@@ -1,0 +1,109 @@
+"""What the gate answers, and what a host did with the answer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from downwind.model.dataset import Dataset
+from downwind.model.incident import Excuse, Incident, MarkKind
+from downwind.model.run import Run
+
+
+class Action(StrEnum):
+    PROCEED = "proceed"
+    WARN = "warn"
+    BLOCK = "block"
+
+
+class Mode(StrEnum):
+    DISABLED = "disabled"
+    WARN = "warn"
+    BLOCK = "block"
+
+
+class OnTimeout(StrEnum):
+    FAIL = "fail"
+    SKIP = "skip"
+    RUN = "run"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """How one incident reaches a job."""
+
+    incident: Incident
+    path: tuple[Dataset, ...]  # from the incident's source to the job's input
+    columns: frozenset[str]
+    at_risk: bool  # the input is downstream of a mark, and has none itself
+    excuse: Excuse | None = None
+    through: str | None = None  # the job whose verdict a job that only empties a table takes
+
+    @property
+    def action(self) -> Action:
+        return Action.WARN if self.excuse else Action.BLOCK
+
+
+@dataclass(frozen=True, slots=True)
+class Override:
+    """A person's leave for one job, or with no job for all of them, to run whatever the verdict."""
+
+    job: str | None
+    until: datetime | None
+    actor: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """`action` is about the data. `holds` is what a host does with it, given the mode and any override."""
+
+    job: str
+    findings: tuple[Finding, ...] = ()
+    waits_for: tuple[str, ...] = ()  # the jobs whose marks block it, in dependency order
+    mode: Mode = Mode.WARN
+    override: Override | None = None
+
+    @property
+    def action(self) -> Action:
+        if any(finding.action is Action.BLOCK for finding in self.findings):
+            return Action.BLOCK
+        return Action.WARN if self.findings else Action.PROCEED
+
+    @property
+    def holds(self) -> bool:
+        return self.action is Action.BLOCK and self.mode is Mode.BLOCK and self.override is None
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One job of the recovery plan."""
+
+    job: str
+    why: MarkKind
+    incidents: tuple[int, ...]
+    datasets: tuple[Dataset, ...]
+    partitions: tuple[str, ...]
+    runs: tuple[tuple[str, str], ...]  # the host's runs that left the marks, each with its instance
+    host: str
+    writes: bool
+    appends: bool  # running it again adds rows and removes none
+
+
+class Outcome(StrEnum):
+    HELD = "held"
+    WARNED = "warned"
+    TIMED_OUT = "timed_out"
+    RELEASED = "released"
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """What a host last did with one run of a job, where it did not simply proceed."""
+
+    run: Run
+    outcome: Outcome
+    note: str
+    overdue: bool = False  # the hold cannot end by itself, so it times out at its next look
+    shown: bool = False  # the host's own page has the note

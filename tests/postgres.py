@@ -1,0 +1,40 @@
+"""A real PostgreSQL server on loopback."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from downwind_airflow.demo.deployment import free_port
+
+
+def programs():
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    found = debian[-1] if debian else shutil.which("initdb")
+    return found and Path(found).resolve().parent
+
+
+@contextmanager
+def running_postgres():
+    if not (folder := programs()):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL's server programs are not installed")
+    data, port = Path(tempfile.mkdtemp(prefix="downwind-postgres-")), free_port()
+    user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+    if user:
+        shutil.chown(data, user)
+
+    def run(program, *arguments):
+        subprocess.run([folder / program, "-D", data, *arguments], user=user, cwd=data, check=True, capture_output=True)
+
+    run("initdb", "--username=downwind", "--auth=trust", "--no-sync", "--encoding=UTF8", "--locale=C")
+    options = f"-p {port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off"
+    run("pg_ctl", "start", "--wait", "--log", data / "log", "-o", options)
+    try:
+        yield f"postgresql://downwind@127.0.0.1:{port}"
+    finally:
+        run("pg_ctl", "stop", "--mode=immediate")
+        shutil.rmtree(data)
