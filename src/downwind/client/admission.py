@@ -1,0 +1,101 @@
+"""What a host does with a run that is about to start: the verdict, seen through the job's mode."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from datetime import timedelta
+from enum import StrEnum
+from typing import NamedTuple
+
+from downwind.client.hosting import Host
+from downwind.config.settings import JobSettings
+from downwind.errors import StoreError
+from downwind.gate.wording import explain
+from downwind.model.moment import show_duration, show_instant
+from downwind.model.run import Run, Status
+from downwind.model.verdict import Decision, Mode, OnTimeout, Outcome, Verdict
+from downwind.store import decisions
+
+
+class Go(StrEnum):
+    RUN = "run"
+    WAIT = "wait"
+    FAIL = "fail"
+    SKIP = "skip"
+
+
+class Admission(NamedTuple):
+    go: Go
+    message: str = ""
+    patience: timedelta = timedelta()  # how much longer it may wait
+
+
+_AFTER_TIMEOUT = {OnTimeout.FAIL: "fails", OnTimeout.SKIP: "is skipped", OnTimeout.RUN: "runs anyway"}
+
+
+def admit(host: Host, run: Run, waited: timedelta) -> Admission:
+    """Decide, and record the start or the hold. `run` is `RUNNING`, and has waited this long already."""
+    settings = host.config().for_job(run.job)
+    try:
+        host.drain()
+        verdict = Verdict(run.job) if settings.mode is Mode.DISABLED else host.verdict(run)
+        with host.read() as db:
+            before = decisions.of_run(db, run)
+    except StoreError as error:
+        admission = without_gate(settings, str(error), waited)
+        if admission.go is Go.RUN:
+            host.report(run)
+        return admission
+    if verdict.holds:
+        overdue = before is not None and before.outcome is Outcome.HELD and before.overdue
+        admission = _wait(settings, explain(verdict), explain(verdict, heading="Timed out"), waited, overdue=overdue)
+        outcome = Outcome.HELD if admission.go is Go.WAIT else Outcome.TIMED_OUT
+        if not host.report(as_held(run, verdict)) and settings.on_error == "run":
+            # A store that can be read and not written could never say that the hold is over.
+            admission = without_gate(settings, "The store cannot be written.", waited)
+    elif verdict.findings:
+        admission, outcome = Admission(Go.RUN, explain(verdict)), Outcome.WARNED
+    else:
+        released = f"Released at {show_instant(run.ended_at)}: no incident reaches {run.job} any more."
+        admission, outcome = Admission(Go.RUN, released if before else ""), Outcome.RELEASED
+    if admission.go is Go.RUN:
+        host.report(run)
+    if admission.message:
+        ran_anyway = admission.go is Go.RUN and outcome is not Outcome.RELEASED
+        note(host, Decision(run, Outcome.WARNED if ran_anyway else outcome, admission.message))
+    return admission
+
+
+def without_gate(settings: JobSettings, why: str, waited: timedelta) -> Admission:
+    if settings.mode is Mode.DISABLED:
+        return Admission(Go.RUN)
+    message = f"The gate is unavailable. {why}"
+    if settings.on_error == "block" and settings.mode is Mode.BLOCK:
+        return _wait(settings, f"Held: {message}\nIt waits for the gate, since on_error is block.", message, waited)
+    return Admission(Go.RUN, f"{message}\nThe task runs unchecked.")
+
+
+def as_held(run: Run, verdict: Verdict) -> Run:
+    """A hold is recorded once, and again whenever other incidents come to cause it."""
+    incidents = ",".join(str(id_) for id_ in sorted(finding.incident.id for finding in verdict.findings))
+    return replace(run, status=Status.HELD, run_id=f"{run.run_id} held by {incidents}")
+
+
+def note(host: Host, decision: Decision) -> None:
+    try:
+        with host.write() as db:
+            decisions.put(db, host.name, decision)
+    except StoreError:
+        return  # the task's log has the same words, and a waiting task asks again by itself
+
+
+def _wait(settings: JobSettings, held: str, timed_out: str, waited: timedelta, *, overdue: bool = False) -> Admission:
+    if waited < settings.max_wait and not overdue:
+        return Admission(Go.WAIT, held, settings.max_wait - waited)
+    why = (
+        "Only a later run of its own DAG could end this hold, and one is queued behind it"
+        if overdue
+        else f"It has waited for max_wait ({show_duration(settings.max_wait)})"
+    )
+    ending = f"{why}, so it {_AFTER_TIMEOUT[settings.on_timeout]} (on_timeout: {settings.on_timeout})."
+    return Admission(Go(settings.on_timeout), f"{timed_out}\n{ending}")

@@ -1,0 +1,226 @@
+"""The public client."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
+from typing import Self
+
+from sqlalchemy import Connection
+
+from downwind.client import arguments, names, terrain
+from downwind.client.arguments import Name, Names
+from downwind.client.assembly import Activity, Statement, Warehouse, assemble
+from downwind.client.configuration import ConfigArgument, ConfigSource
+from downwind.client.context import Context, actor
+from downwind.client.exploring import labeller
+from downwind.client.ledger import Ledger
+from downwind.client.overview import oldest_first, recovery_plan
+from downwind.errors import InputError, UnknownNameError
+from downwind.governance.labels import Labels
+from downwind.model.dataset import DEFAULT_NAMESPACE
+from downwind.model.incident import WHOLE, Entry, Incident
+from downwind.model.moment import When, now
+from downwind.model.partition import parse_partition
+from downwind.model.run import Fault, Run, Status
+from downwind.model.verdict import Override, Step, Verdict
+from downwind.store import catalog, controls, incidents
+from downwind.store.database import Database, store_url
+from downwind.store.events import Happening
+
+
+def connect(
+    store: str | os.PathLike[str] | None = None, *, config: ConfigArgument = None, timeout: float = 30
+) -> Client:
+    """Open a store, creating it if need be. `timeout` is how many seconds to wait for a busy one."""
+    source = ConfigSource(config)
+    database = Database(store_url(store), timeout)
+    with database.read() as db:
+        source.current(db)
+    return Client(Context(database, source))
+
+
+class Client:
+    """Made by `connect`. It is safe to share between threads, and to use after a fork."""
+
+    def __init__(self, context: Context) -> None:
+        self._database, self._source = context
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._database.close()
+
+    def record(
+        self,
+        job: str,
+        *,
+        status: str = "success",
+        sql: str | Sequence[str] | None = None,
+        dialect: str | None = None,
+        reads: Names = (),
+        writes: Names = (),
+        checks: Names | Mapping[str, Iterable[str]] = (),
+        cause: str | None = None,
+        partition: str | None = None,
+        logical_date: When | None = None,
+        run_id: str | None = None,
+        started_at: When | None = None,
+        ended_at: When | None = None,
+        instance: str = "",
+        namespace: str = DEFAULT_NAMESPACE,
+    ) -> None:
+        """Record one run. Repeating a `run_id` and status changes nothing.
+
+        `sql`, `reads` and `writes` are what it did; with none of them, the job's known lineage stands.
+        `checks` are the datasets that it tests, or for a failure a mapping to the columns at fault.
+        """
+        outcome, end, start = arguments.status(status), arguments.instant(ended_at), arguments.instant(started_at)
+        if start and end and start > end:
+            raise InputError(f"started_at ({start}) is later than ended_at ({end}). Swap them, or leave one out.")
+        read, written, checked = (arguments.datasets(given, dialect, namespace) for given in (reads, writes, checks))
+        statements = tuple(Statement(Warehouse(namespace, dialect), str(text)) for text in arguments.each(sql))
+        with self._database.read() as db:
+            found = assemble(
+                Activity(statements, read, written, checked), lambda table: catalog.schemas(db, [table]).get(table)
+            )
+        faults = None
+        if isinstance(checks, Mapping) and checks:
+            faults = tuple(
+                Fault(table.undated(), frozenset(str(c).lower() for c in arguments.each(columns)) or WHOLE)
+                for name, columns in checks.items()
+                for table in arguments.datasets(name, dialect, namespace)
+            )
+        ran = outcome in (Status.SUCCESS, Status.FAILED)
+        with self._database.write() as db:
+            run = Run(
+                arguments.job(job),
+                outcome,
+                end or now(),
+                start,
+                str(instance),
+                None if run_id is None else str(run_id),
+                partition=parse_partition(partition),
+                logical_date=arguments.instant(logical_date),
+                cause=cause,
+                flows=found.flows if ran else (),
+                declared=None if ran else found.flows or None,
+                schemas=found.schemas,
+                faults=faults,
+            )
+            self._ledger(db).record([run])
+
+    def check(self, job: str, *, partition: str | None = None, reads: Names = (), instance: str = "") -> Verdict:
+        """May this job run? A question: it stores nothing, and an unknown job proceeds."""
+        with self._database.read() as db:
+            inputs = frozenset(filter(None, (names.find_dataset(db, name) for name in arguments.each(reads))))
+            run = Run(
+                names.find_job(db, arguments.job(job)) or job,
+                Status.RUNNING,
+                now(),
+                instance=str(instance),
+                partition=parse_partition(partition),
+                flows=assemble(Activity(reads=inputs), lambda _: None).flows,
+            )
+            return terrain.verdict(db, self._source.current(db), run)
+
+    def open_incident(
+        self,
+        dataset: Name,
+        *,
+        columns: str | Iterable[str] | None = None,
+        partition: str | None = None,
+        since: When | None = None,
+        reason: str = "",
+    ) -> Incident:
+        """Say that a dataset is bad. With `since`, what was built from it meanwhile is marked too."""
+        start = arguments.instant(since)
+        if start and start > now():
+            raise InputError(
+                f"{start:%Y-%m-%d %H:%M} UTC is in the future. Give the time since which the data was bad."
+            )
+        with self._database.write() as db:
+            table = names.dataset(db, dataset)
+            marked = frozenset(names.columns(db, table, map(str, arguments.each(columns)))) or WHOLE
+            id_ = self._ledger(db).open(table, marked, parse_partition(partition), start or now(), _said(reason))
+            return self._incident(db, id_)
+
+    def resolve(self, id: int, *, reason: str = "") -> Incident:
+        """Say that the source is fixed: its first marks go, and the rest recover as their jobs run."""
+        return self._end(id, Happening.RESOLVED, reason)
+
+    def dismiss(self, id: int, *, reason: str = "") -> Incident:
+        """Drop all of an incident's marks."""
+        return self._end(id, Happening.DISMISSED, reason)
+
+    def incidents(self) -> list[Incident]:
+        """Those that are not closed, oldest first."""
+        with self._database.read() as db:
+            return oldest_first(terrain.load_incidents(db, self._source.current(db), incidents.open_ids(db)).values())
+
+    def incident(self, id: int) -> Incident:
+        with self._database.read() as db:
+            return self._incident(db, id)
+
+    def timeline(self, id: int) -> list[Entry]:
+        """An incident's failures and holds, every run that consumed its data, and what people did."""
+        with self._database.read() as db:
+            return incidents.entries(db, self._incident(db, id).id)
+
+    def recovery_plan(self) -> list[Step]:
+        with self._database.read() as db:
+            return recovery_plan(terrain.of_all_marks(db, self._source.current(db)))
+
+    def labels(self, dataset: Name, *, column: str | None = None) -> Labels:
+        """A column's labels, or with no column those of the whole dataset together."""
+        with self._database.read() as db:
+            table, found = labeller(db, self._source.current(db), dataset)
+        columns = found.of(table, found.columns(table) if column is None else [column.lower()])
+        return found.unite(origin for labels in columns.values() for origin in labels.origins)
+
+    def override(self, job: str, duration: timedelta | str, *, reason: str) -> Override:
+        """Let one job run for a time, whatever its verdict."""
+        if not reason.strip():
+            raise InputError("An override needs a reason, so that others can tell why the job ran.")
+        with self._database.write() as db:
+            override = Override(names.job(db, job), now() + arguments.duration(duration), actor(), reason)
+            controls.add_override(db, override, now())
+        return override
+
+    def pause(self, duration: timedelta | str | None = None, *, reason: str = "") -> Override:
+        """Hold nothing, for a time or until `resume`. Recording goes on."""
+        override = Override(None, None if duration is None else now() + arguments.duration(duration), actor(), reason)
+        with self._database.write() as db:
+            controls.add_override(db, override, now())
+        return override
+
+    def resume(self, job: str | None = None) -> bool:
+        """End the pause, or one job's override. Returns whether there was one."""
+        with self._database.write() as db:
+            return controls.end_override(db, None if job is None else names.job(db, job), now())
+
+    def _ledger(self, db: Connection) -> Ledger:
+        return Ledger(db, self._source.current(db))
+
+    def _incident(self, db: Connection, id_: int) -> Incident:
+        valid = isinstance(id_, int) and 0 < id_ < 2**63
+        if found := terrain.load_incidents(db, self._source.current(db), [id_] if valid else []).get(id_):
+            return found
+        known = ", ".join(map(str, sorted(incidents.open_ids(db))[:20]))
+        raise UnknownNameError(f"There is no incident {id_!r}. " + (f"Open: {known}." if known else "None is open."))
+
+    def _end(self, id_: int, how: Happening, reason: str) -> Incident:
+        with self._database.write() as db:
+            incident = self._incident(db, id_)
+            if not (incident.recovered_at if how is Happening.RESOLVED else incident.dismissed_at):
+                self._ledger(db).end(id_, how, now(), _said(reason))
+            return self._incident(db, id_)
+
+
+def _said(reason: str) -> dict[str, str]:
+    return {"actor": actor(), "reason": reason.replace("\0", "")}

@@ -1,0 +1,156 @@
+"""From what a run was seen to do, statements and bare names, to its flows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from downwind.model.dataset import DEFAULT_NAMESPACE, Dataset
+from downwind.model.flow import RESULT, STAR, Column, Edge, EdgeKind, Flow, WriteMode
+from downwind.model.run import Schema
+
+ColumnsOf = Callable[[Dataset], Mapping[str, str] | None]
+
+NO_SQL = "no SQL was seen"
+
+
+class Warehouse(NamedTuple):
+    """Where SQL ran, which decides what its names mean."""
+
+    namespace: str = DEFAULT_NAMESPACE
+    dialect: str | None = None
+    database: str | None = None
+    schema: str | None = None
+
+
+class Statement(NamedTuple):
+    warehouse: Warehouse
+    sql: str
+
+
+@dataclass(frozen=True, slots=True)
+class Activity:
+    """What a run did or will do. It may hold literals, so it is never stored."""
+
+    statements: tuple[Statement, ...] = ()
+    reads: frozenset[Dataset] = frozenset()
+    writes: frozenset[Dataset] = frozenset()
+    checks: frozenset[Dataset] = frozenset()
+    tests: tuple[Statement, ...] = ()  # queries whose most downstream source is checked
+
+
+class Assembled(NamedTuple):
+    flows: tuple[Flow, ...] = ()
+    schemas: tuple[Schema, ...] = ()
+    problems: tuple[str, ...] = ()
+
+
+def assemble(activity: Activity, columns_of: ColumnsOf) -> Assembled:
+    flows: list[Flow] = []
+    schemas: list[Schema] = []
+    problems: list[str] = []
+    for warehouse in dict.fromkeys(statement.warehouse for statement in activity.statements):
+        from downwind.sql import resolve
+
+        lineage = resolve(
+            [statement.sql for statement in activity.statements if statement.warehouse == warehouse],
+            dialect=warehouse.dialect,
+            namespace=warehouse.namespace,
+            default_database=warehouse.database,
+            default_schema=warehouse.schema,
+            columns_of=lambda dataset: columns_of(dataset.undated()),
+        )
+        flows += map(_undated, lineage.flows)
+        problems += lineage.problems
+        schemas += [
+            Schema(dataset.undated(), None if columns is None else tuple(columns.items()))
+            for dataset, columns in lineage.schemas.items()
+            if columns is not None or dataset == dataset.undated()
+        ]
+    flows = _with_names(_with_true_modes(flows), activity)
+    return Assembled(tuple(dict.fromkeys(flows)), tuple(schemas), tuple(problems))
+
+
+def _undated(flow: Flow) -> Flow:
+    """Replacing or dropping one day of a dated table leaves the other days."""
+    names = {name: name.undated() for name in {flow.target, *flow.sources, *(e.source.dataset for e in flow.edges)}}
+    if all(name == undated for name, undated in names.items()):
+        return flow
+    target = names[flow.target]
+    partial = target != flow.target and flow.mode in (WriteMode.REPLACE, WriteMode.EMPTY)
+    edges = (
+        e._replace(source=Column(names[e.source.dataset], e.source.name), target=Column(target, e.target.name))
+        for e in flow.edges
+    )
+    return replace(
+        flow,
+        target=target,
+        mode=WriteMode.MERGE if partial else flow.mode,
+        sources=frozenset(names[source] for source in flow.sources),
+        edges=frozenset(edges),
+    )
+
+
+def _with_true_modes(flows: Sequence[Flow]) -> list[Flow]:
+    """Emptying and then filling a table replaces it. Rebuilding it from its own rows does not."""
+    result: list[Flow | None] = []
+    emptied: dict[Dataset, list[int]] = {}
+    holds: dict[Dataset, set[Dataset]] = {}  # whose rows from before the run each table now holds
+    for flow in flows:
+        target, mode = flow.target, flow.mode
+        taken = {old for source in flow.sources for old in holds.get(source, {source})}
+        if mode is WriteMode.EMPTY:
+            emptied.setdefault(target, []).append(len(result))
+            holds[target] = set()
+        elif flow.fills:
+            for index in emptied.pop(target, ()):
+                result[index] = None
+                mode = mode if mode is WriteMode.VIEW else WriteMode.REPLACE
+            holds[target] = taken | (set() if mode is WriteMode.REPLACE else holds.get(target, {target}))
+            mode = WriteMode.MERGE if mode is WriteMode.REPLACE and target in taken else mode
+        result.append(replace(flow, mode=mode))
+    return [flow for flow in result if flow]
+
+
+def _with_names(flows: Sequence[Flow], activity: Activity) -> list[Flow]:
+    """Join what SQL does not: rows that went through the task's own code, and inputs and outputs only named."""
+    checks = _undate(activity.checks)
+    queries = [flow for flow in flows if flow.target == RESULT]
+    writing = [_fed_by(flow, queries) for flow in flows if flow.target != RESULT]
+    sources = {source for flow in flows for source in flow.sources}
+    targets = {flow.target for flow in writing}
+    reads = _undate(activity.reads) - sources - checks
+    named = [
+        Flow(target, WriteMode.UNKNOWN, frozenset(reads | sources | checks), opaque=NO_SQL)
+        for target in sorted(_undate(activity.writes) - targets)
+    ]
+    filled = sorted({flow.target for flow in writing if flow.fills and flow.mode is not WriteMode.VIEW})
+    if reads:
+        unplaced = filled or ([] if named else [RESULT])
+        named += [Flow(target, WriteMode.UNKNOWN, reads, opaque=NO_SQL) for target in unplaced]
+    tests = [Flow(RESULT, sources=checks, opaque=NO_SQL, tests=True)] if checks else []
+    return [*queries, *writing, *named, *tests]
+
+
+def _fed_by(flow: Flow, queries: Sequence[Flow]) -> Flow:
+    """Rows written from no table came from the task's code, which may have taken them from anything it read."""
+    if flow.sources or not flow.fills or not any(query.sources for query in queries):
+        return flow
+    sources = frozenset(source for query in queries for source in query.sources)
+    edges = {
+        Edge(e.source, Column(flow.target, STAR), EdgeKind.TRANSFORMATION if e.direct else e.kind, *e[3:])
+        for query in queries
+        for e in query.edges
+    }
+    return replace(
+        flow,
+        mode=WriteMode.MERGE if flow.mode is WriteMode.REPLACE and flow.target in sources else flow.mode,
+        sources=sources,
+        edges=flow.edges | edges,
+        opaque=flow.opaque or next((query.opaque for query in queries if query.opaque and query.sources), ""),
+    )
+
+
+def _undate(datasets: Iterable[Dataset]) -> frozenset[Dataset]:
+    return frozenset(dataset.undated() for dataset in datasets)

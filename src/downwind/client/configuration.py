@@ -1,0 +1,91 @@
+"""Which configuration is in force: the file, or else the last good copy."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection
+
+from downwind.config.reading import Loaded, find_file, read_file, read_mapping
+from downwind.config.settings import Config
+from downwind.errors import ConfigError
+from downwind.store import controls
+
+log = logging.getLogger(__name__)
+
+ConfigArgument = str | os.PathLike[str] | Mapping[str, Any] | None
+_PUBLISHED = "configuration"
+
+
+class ConfigSource:
+    """With `forgiving`, a broken file and no good copy give the defaults: a task must run whatever happens."""
+
+    def __init__(self, given: ConfigArgument, *, folder: str | None = None, forgiving: bool = False) -> None:
+        self._folder, self._forgiving = folder, forgiving
+        self._fixed = read_mapping(given, "the configuration") if isinstance(given, Mapping) else None
+        self._path = None if given is None or isinstance(given, Mapping) else Path(given).expanduser().absolute()
+        self._file: tuple[object, Loaded | ConfigError] | None = None
+        self._good: Loaded | None = None
+        self._copy: tuple[str, Loaded] | None = None
+        self._reported = ""
+
+    def own(self) -> Loaded | None:
+        """This process's own configuration, if it has one. Raises if that is broken."""
+        if self._fixed or (path := self._path or find_file(self._folder)) is None:
+            return self._fixed
+        try:
+            stat = path.stat()
+            version: object = path, stat.st_mtime_ns, stat.st_size, stat.st_ino
+        except OSError:
+            version = path
+        if self._file is None or self._file[0] != version:
+            try:
+                self._file = version, read_file(path)
+            except ConfigError as error:
+                self._file = version, error
+        if isinstance(found := self._file[1], ConfigError):
+            raise ConfigError(str(found))
+        self._good = found
+        return found
+
+    def current(self, db: Connection | None) -> Config:
+        try:
+            found = self.own() or self.published(db)
+        except ConfigError as error:
+            found = self._good or self._published_if_usable(db)
+            if found is None and not self._forgiving:
+                raise
+            if str(error) != self._reported:
+                self._reported = str(error)
+                kept = "The last good copy stays" if found else "There is no good copy, so the defaults are"
+                log.warning("%s\n%s in force until this is fixed.", error, kept)
+        return found.config if found else Config()
+
+    def published(self, db: Connection | None) -> Loaded | None:
+        if db is None or (text := controls.setting(db, _PUBLISHED)) is None:
+            return None
+        if self._copy is None or self._copy[0] != text:
+            self._copy = text, read_mapping(json.loads(text), "the published configuration")
+        return self._copy[1]
+
+    def unpublished(self, db: Connection) -> str | None:
+        """This process's configuration as JSON, if it has one and the store's differs."""
+        text = json.dumps(own.raw, default=str) if (own := self.own()) else None
+        return None if text == controls.setting(db, _PUBLISHED) else text
+
+    def publish(self, db: Connection) -> bool:
+        """Returns whether that changed the store's copy."""
+        if text := self.unpublished(db):
+            controls.put_setting(db, _PUBLISHED, text)
+        return text is not None
+
+    def _published_if_usable(self, db: Connection | None) -> Loaded | None:
+        try:
+            return self.published(db)
+        except ConfigError:
+            return None

@@ -1,0 +1,136 @@
+"""What `downwind doctor` looks for in the store and the configuration."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from downwind.client.assembly import NO_SQL
+from downwind.client.exploring import labeller_of
+from downwind.client.hosting import LEASE, Host
+from downwind.client.rerunning import lease_of
+from downwind.config.settings import Config, matches_dataset, matches_job
+from downwind.errors import ConfigError, StoreError
+from downwind.gate.wording import listed
+from downwind.model.dataset import Dataset
+from downwind.model.moment import now, show_duration
+from downwind.model.run import Job
+from downwind.store import catalog, controls, subgraphs
+from downwind.store.database import shown
+
+# The first versions of each line without the race described at https://sqlite.org/wal.html#walresetbug
+_SAFE_SQLITE = ((3, 44, 6), (3, 50, 7), (3, 51, 3))
+
+
+class Level(StrEnum):
+    OK = "ok"
+    NOTE = "note"
+    WARNING = "warning"
+    PROBLEM = "problem"
+
+
+class Symptom(NamedTuple):
+    level: Level
+    topic: str
+    message: str
+
+
+def diagnose(host: Host) -> Iterator[Symptom]:
+    try:
+        with host.read() as db:
+            jobs, datasets = catalog.find_jobs(db), catalog.find_datasets(db)
+            yield Symptom(Level.OK, "store", f"{shown(host.store)} has {len(jobs)} jobs and {len(datasets)} datasets.")
+            yield from _sqlite(host)
+            yield from _configuration(host, db)
+            config = host.source.current(db)
+            yield from _unmatched(db, config, jobs, datasets)
+            yield from _policies(db, config, datasets)
+            yield from _ticks(db, jobs)
+            yield from _lineage(db)
+    except StoreError as error:
+        yield Symptom(Level.PROBLEM, "store", str(error))
+        yield from _configuration(host, None)
+    if waiting := host.spool.waiting():
+        yield Symptom(Level.WARNING, "spool", f"{len(waiting)} runs wait in {host.spool.folder}. Run: downwind tick")
+    if damaged := host.spool.damaged():
+        yield Symptom(Level.WARNING, "spool", f"{len(damaged)} files in {host.spool.folder} could not be read.")
+
+
+def _sqlite(host: Host) -> Iterator[Symptom]:
+    version = sqlite3.sqlite_version_info
+    safe = version >= _SAFE_SQLITE[-1] or any(version[:2] == fix[:2] and version >= fix for fix in _SAFE_SQLITE)
+    if host.store.get_backend_name() == "sqlite" and not safe:
+        race = "has a rare race between writers that can corrupt a file. 3.51.3 fixes it."
+        yield Symptom(Level.NOTE, "store", f"SQLite {sqlite3.sqlite_version} {race}")
+
+
+def _configuration(host: Host, db: Connection | None) -> Iterator[Symptom]:
+    try:
+        own = host.source.own()
+        loaded = own or host.source.published(db)
+    except ConfigError as error:
+        yield Symptom(Level.PROBLEM, "configuration", str(error))
+        return
+    if loaded is None:
+        yield Symptom(Level.OK, "configuration", "There is none, so every job warns and none is held.")
+    else:
+        yield Symptom(
+            Level.OK, "configuration", f"Using {loaded.origin}; the gate's mode is {loaded.config.gate.mode}."
+        )
+    if db is not None and own and host.source.unpublished(db):
+        yield Symptom(Level.NOTE, "configuration", "The store has another copy, or none. Run: downwind apply")
+    if db is not None and any(override.job is None for override in controls.overrides_in_force(db, now())):
+        yield Symptom(Level.WARNING, "gate", "The gate is paused. Run: downwind resume")
+
+
+def _unmatched(db: Connection, config: Config, jobs: Sequence[Job], datasets: Sequence[Dataset]) -> Iterator[Symptom]:
+    keys = [key for key in config.jobs if not any(matches_job(key, job.name) for job in jobs)]
+    keys += [key for key in config.dataset_keys() if not any(matches_dataset(key, each) for each in datasets)]
+    for key, settings in config.datasets.items():
+        matched = [dataset for dataset in datasets if settings.columns and matches_dataset(key, dataset)]
+        schemas = catalog.schemas(db, matched)
+        if matched and len(schemas) == len(matched):
+            known = {column for columns in schemas.values() for column in columns}
+            keys += [f"{key}.{column}" for column in settings.columns if column.lower() not in known]
+    if keys:
+        names = ", ".join(dict.fromkeys(keys))
+        yield Symptom(Level.WARNING, "configuration", f"These match nothing that has been recorded: {names}")
+
+
+def _policies(db: Connection, config: Config, datasets: Sequence[Dataset]) -> Iterator[Symptom]:
+    for policy in config.policies:
+        covered = [dataset for dataset in datasets if any(matches_dataset(key, dataset) for key in policy.within)]
+        labeller = labeller_of(db, config, covered)
+        for dataset in covered:
+            for column, labels in labeller.of(dataset, labeller.columns(dataset)).items():
+                if denied := sorted(set(policy.deny) & {*labels.tags, labels.sensitivity or ""}):
+                    yield Symptom(
+                        Level.PROBLEM, "policy", f"{dataset}.{column} has {listed(denied)}, which is denied there."
+                    )
+
+
+def _ticks(db: Connection, jobs: Sequence[Job]) -> Iterator[Symptom]:
+    done = controls.last_done(db)
+    for name in sorted({job.host for job in jobs} - {""}):
+        last = done.get(lease_of(name))
+        when = f"last ran {show_duration(now() - last)} ago" if last else "has never run"
+        if last and now() - last < LEASE:
+            yield Symptom(Level.OK, "tick", f"The tick for {name} {when}.")
+        else:
+            loss = "Killed tasks go unnoticed, and held ones start late. Start its API server, or run: downwind tick"
+            yield Symptom(Level.WARNING, "tick", f"The tick for {name} {when}. {loss}")
+
+
+def _lineage(db: Connection) -> Iterator[Symptom]:
+    graph = subgraphs.load(db, subgraphs.everything(db), with_edges=False)
+    if bare := sorted(name for name, job in graph.jobs.items() if job.host and not graph.flows_of[name]):
+        advice = "If they move data, give them inlets and outlets"
+        yield Symptom(Level.NOTE, "lineage", f"{len(bare)} jobs have no lineage: {listed(bare)}. {advice}.")
+    for job, why in sorted(
+        {(item.job, item.flow.opaque) for item in graph.flows if item.flow.opaque not in ("", NO_SQL)}
+    ):
+        yield Symptom(Level.WARNING, "lineage", f"{job} has SQL that is followed only table by table: {why}")

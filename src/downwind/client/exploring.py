@@ -1,0 +1,37 @@
+"""Questions about the graph around one dataset: what it feeds, what feeds it, and its labels."""
+
+from __future__ import annotations
+
+from sqlalchemy import Connection
+
+from downwind.client import names
+from downwind.config.settings import Config
+from downwind.governance.labels import Labeller
+from downwind.graph import trees
+from downwind.model.dataset import Dataset, parse_dataset
+from downwind.model.incident import WHOLE
+from downwind.store import catalog, subgraphs
+
+
+def tree(db: Connection, name: str, *, down: bool) -> trees.Branch:
+    """What is downstream or upstream of TABLE or TABLE.COLUMN."""
+    dataset, column = names.dataset_or_column(db, name)
+    start = list(catalog.dataset_ids(db, [dataset]).values())
+    nodes = subgraphs.upstream(db, start) if not down else subgraphs.downstream(db, start)
+    if down and column:
+        nodes |= subgraphs.writers(db, nodes)
+    graph = subgraphs.load(db, nodes, with_edges=column is not None)
+    return (trees.downstream if down else trees.upstream)(graph, dataset, frozenset({column}) if column else WHOLE)
+
+
+def labeller(db: Connection, config: Config, name: str | Dataset) -> tuple[Dataset, Labeller]:
+    """A dataset that only the configuration names still has its declared labels."""
+    declared = isinstance(name, str) and name in config.datasets and names.find_dataset(db, name) is None
+    dataset = parse_dataset(str(name)) if declared else names.dataset(db, name)
+    return dataset, labeller_of(db, config, [dataset])
+
+
+def labeller_of(db: Connection, config: Config, datasets: list[Dataset]) -> Labeller:
+    graph = subgraphs.contents(db, catalog.dataset_ids(db, datasets).values())
+    schemas = catalog.schemas(db, {*datasets, *graph.readers, *graph.writers})
+    return Labeller(graph, {dataset: list(columns) for dataset, columns in schemas.items()}, config)

@@ -1,0 +1,188 @@
+"""Recording events, so that lineage and marks are what they would be had each arrived as it happened.
+
+An event is put in its place by time. What came after it is undone and applied again, and usually nothing did.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from downwind.client.terrain import around
+from downwind.config.settings import Config
+from downwind.gate import lineage as lineage_rules
+from downwind.gate import marks as mark_rules
+from downwind.gate.marks import Effect
+from downwind.gate.reach import Asker
+from downwind.model.dataset import Dataset
+from downwind.model.flow import WriteMode
+from downwind.model.incident import Mark, MarkKind
+from downwind.model.partition import Partition
+from downwind.model.run import JobFlow, Run, Status
+from downwind.store import catalog, events, incidents, lineage, marks, subgraphs
+from downwind.store import flows as stored_flows
+from downwind.store.events import Event, Happening
+
+NARROW_REPLAY_ABOVE = 200
+"""Past this many later events, it pays to find the jobs that a late one can affect and replay only theirs."""
+
+_RESETS = (WriteMode.REPLACE, WriteMode.EMPTY, WriteMode.VIEW)
+
+
+class Ledger:
+    """Lives for one write transaction."""
+
+    def __init__(self, db: Connection, config: Config) -> None:
+        self._db, self._config = db, config
+        self._runs: dict[int, Run] = {}
+
+    def record(self, runs: Iterable[Run]) -> None:
+        earliest: dict[int, datetime] = {}
+        for given in sorted(runs, key=lambda run: run.ended_at):
+            if events.is_repeat(self._db, given):
+                continue
+            job_id = catalog.ensure_job(self._db, given.job)
+            run = self._with_earlier_processes(job_id, given)
+            self._runs[events.add_run(self._db, job_id, run)] = run
+            self._learn(job_id, run)
+            earliest.setdefault(job_id, run.ended_at)
+        for job_id, since in earliest.items():
+            self._replay_lineage(job_id, since)
+        if earliest:
+            self._replay_marks(min(earliest.values()), {-job_id for job_id in earliest})
+
+    def retire(
+        self, job: str, at: datetime, *, instance: str | None = None, targets: Collection[Dataset] | None = None
+    ) -> None:
+        """Retire a job, one instance of it or some of its outputs, with their marks."""
+        job_id = catalog.ensure_job(self._db, job)
+        detail = {"targets": None if targets is None else sorted(targets)}
+        events.add(self._db, Happening.RETIRED, at, job_id=job_id, instance=instance, detail=detail)
+        self._replay_lineage(job_id, at)
+        self._replay_marks(at, {-job_id})
+
+    def open(
+        self,
+        dataset: Dataset,
+        columns: frozenset[str],
+        partition: Partition | None,
+        since: datetime,
+        said: Mapping[str, str],
+    ) -> int:
+        incident = incidents.create(self._db, reason=said["reason"])
+        event = events.add(self._db, Happening.OPENED, since, incident_id=incident, **said)
+        incidents.add_to_timelines(self._db, [incident], event)
+        mark = Mark(incident, MarkKind.PERSON, dataset, columns=columns, partition=partition, written=True)
+        marks.leave(self._db, [mark], since)
+        self._replay_marks(since, set(catalog.dataset_ids(self._db, [dataset]).values()))
+        return incident
+
+    def end(self, incident: int, how: Happening, now: datetime, said: Mapping[str, str]) -> None:
+        """Resolve or dismiss. It counts as later than every mark, whatever the clocks that left them said."""
+        at = max(now, marks.latest(self._db, incident) or now)
+        event = events.add(self._db, how, at, incident_id=incident, **said)
+        incidents.add_to_timelines(self._db, [incident], event)
+        if how is Happening.DISMISSED:
+            incidents.set_dismissed(self._db, incident, at)
+        self._replay_marks(at, None)
+
+    def _with_earlier_processes(self, job_id: int, run: Run) -> Run:
+        if not run.host_run or run.status not in (Status.SUCCESS, Status.FAILED):
+            return run
+        flows, started_at = events.unfinished(self._db, job_id, run)
+        return replace(run, flows=tuple(dict.fromkeys([*flows, *run.flows])), started_at=run.started_at or started_at)
+
+    def _learn(self, job_id: int, run: Run) -> None:
+        """Keep what does not depend on the order of events. A failed run's DDL may have been rolled back."""
+        if run.facts and catalog.describe_job(self._db, job_id, run.facts):
+            lineage.relink(self._db, job_id)
+        if run.status in (Status.SUCCESS, Status.RUNNING):
+            catalog.learn_schemas(self._db, run.schemas, run.ended_at)
+        if run.status is Status.SUCCESS and run.partition is None:
+            catalog.note_resets(self._db, (flow.target for flow in run.flows if flow.mode in _RESETS), run.ended_at)
+
+    def _run(self, event: Event) -> Run:
+        if event.id not in self._runs:
+            return events.as_run(self._db, event)
+        return self._runs[event.id]
+
+    def _replay_lineage(self, job_id: int, since: datetime) -> None:
+        changed = lineage.rewind(self._db, job_id, since)
+        for event in events.since(self._db, since, [job_id]):
+            if event.job_id is None:
+                continue
+            old = lineage.of_job(self._db, job_id, event.job, event.instance or "")
+            known = [span.item for span in old]
+            if retired := event.kind == Happening.RETIRED:
+                new = lineage_rules.after_retirement(known, event.instance, _targets(event))
+            else:
+                new = lineage_rules.after_run(known, run := self._run(event))
+                if run.status is Status.SUCCESS and not run.flows:
+                    stored_flows.note_ran(self._db, (span.flow_id for span in old), event.at)
+            changed |= lineage.change(self._db, job_id, old, new, event.at, retired=retired)
+        if changed:
+            lineage.relink(self._db, job_id)
+
+    def _replay_marks(self, since: datetime, changed: subgraphs.Nodes | None) -> None:
+        db, job_ids = self._db, None
+        if not marks.any_since(db, events.earliest_start(db, since)) and not events.any_failure(db, since):
+            return
+        if changed and events.more_than(db, NARROW_REPLAY_ABOVE, since):
+            job_ids = subgraphs.affected_since(db, changed, since)
+        marks.rewind(db, since, job_ids)
+        for event in events.since(db, since, job_ids):
+            if event.kind in (Happening.RESOLVED, Happening.DISMISSED):
+                marks.clear_incident(db, event.incident_id, event.at, only_first=event.kind == Happening.RESOLVED)
+            elif event.kind not in (Happening.OPENED, Status.RUNNING):
+                effect = self._effect(event)
+                marks.clear(db, effect.cleared, event.at)
+                marks.leave(db, effect.left, event.at)
+                incidents.add_to_timelines(db, effect.incidents, event.id)
+
+    def _effect(self, event: Event) -> Effect:
+        db, start = self._db, min(event.started_at or event.at, event.at)
+        if event.kind != Status.FAILED and not marks.any_since(db, start):
+            return Effect()
+        its = marks.near(db, (), [event.job_id], event.at)
+        if event.kind == Happening.RETIRED:
+            return mark_rules.after_retirement(event.job, event.instance, _targets(event), its)
+        run = self._run(event)
+        if run.status is Status.SKIPPED:
+            return mark_rules.after_skip(run, its)
+        known = self._lineage(event, event.at)
+        if run.status is Status.FAILED:
+            last = events.last_success_date(db, event.job_id, event.at) if run.logical_date else None
+            return mark_rules.after_failure(run, known, its, self._incident(event, its), last)
+        run = replace(run, facts=None)
+        if run.status is Status.HELD:
+            flows = lineage_rules.expected(known, run)
+            terrain = around(db, self._config, run, flows, event.at)
+            asker = Asker(run.job, flows, run.partition, terrain.stands_failed(run.job))
+            return mark_rules.after_hold(run, known, terrain, asker)
+        flows = list(run.flows) or [item.flow for item in known]
+        terrain = around(db, self._config, run, flows, start)
+        failed = any(m.job == run.job and m.kind is MarkKind.FAILED and m.stood_at(start) for m in terrain.marks)
+        before = self._lineage(event, event.at - datetime.resolution) if its else known
+        return mark_rules.after_success(run, before, terrain, Asker(run.job, flows, run.partition, failed))
+
+    def _lineage(self, event: Event, at: datetime) -> list[JobFlow]:
+        return [span.item for span in lineage.of_job(self._db, event.job_id, event.job, event.instance, at)]
+
+    def _incident(self, event: Event, standing: Sequence[Mark]) -> int:
+        """The incident that a failure belongs to. One that is applied again keeps its number."""
+        incident = next((mark.incident for mark in standing if mark.first), None)
+        if incident is None:
+            former = event.incident_id or events.next_incident(self._db, event)
+            unused = former and marks.latest(self._db, former) is None
+            incident = former if former and unused else incidents.create(self._db, event.job_id)
+        if incident != event.incident_id:
+            events.set_incident(self._db, event.id, incident)
+        return incident
+
+
+def _targets(event: Event) -> set[Dataset] | None:
+    targets = event.detail["targets"]
+    return None if targets is None else {Dataset(*target) for target in targets}

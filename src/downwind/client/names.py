@@ -1,0 +1,91 @@
+"""Finding what a person means by a name. Only questions use this: recording never matches loosely."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
+
+from sqlalchemy import Connection
+
+from downwind.errors import UnknownNameError
+from downwind.model.dataset import DEFAULT_NAMESPACE, Dataset, parse_dataset
+from downwind.model.flow import STAR
+from downwind.store import catalog, subgraphs
+
+
+def find_dataset(db: Connection, name: str | Dataset) -> Dataset | None:
+    """The dataset with this name or, failing that, the only one that ends with it."""
+    parsed = (name if isinstance(name, Dataset) else parse_dataset(name)).undated()
+    text = parsed.uri if isinstance(name, Dataset) or "://" in name else parsed.name
+    candidates = [dataset for dataset in catalog.find_datasets(db, parsed.name) if dataset.ends_with(text)]
+    for tier in (
+        [dataset for dataset in candidates if dataset.name == name and dataset.namespace == DEFAULT_NAMESPACE],
+        [dataset for dataset in candidates if dataset == parsed],
+        [dataset for dataset in candidates if dataset.name == name],
+        [dataset for dataset in candidates if dataset.name.lower() == text.lower()],
+        candidates,
+    ):
+        if tier:
+            _refuse_several(str(name), "dataset", [dataset.uri for dataset in tier])
+            return tier[0]
+    return None
+
+
+def dataset(db: Connection, name: str | Dataset) -> Dataset:
+    if found := find_dataset(db, name):
+        return found
+    raise _unknown("dataset", str(name), map(str, catalog.find_datasets(db)))
+
+
+def dataset_or_column(db: Connection, name: str) -> tuple[Dataset, str | None]:
+    """Read TABLE or TABLE.COLUMN."""
+    table, _, column = name.rpartition(".")
+    if find_dataset(db, name) is None and table.strip(".") and (found := find_dataset(db, table)):
+        return found, columns(db, found, [column])[0]
+    return dataset(db, name), None
+
+
+def columns(db: Connection, table: Dataset, given: Iterable[str]) -> list[str]:
+    """Check columns against a table's schema, where that is known, and against the SQL that names them."""
+    wanted = [name.strip().strip('"`').lower() for name in given]
+    known = set(catalog.schemas(db, [table]).get(table, ()))
+    if known and not known.issuperset(wanted):
+        known |= subgraphs.named_columns(db, table) | {STAR}
+        for name in set(wanted) - known:
+            raise _unknown(f"column of {table}", name, known - {STAR})
+    return wanted
+
+
+def find_job(db: Connection, name: str) -> str | None:
+    if catalog.job_id(db, name):
+        return name
+    candidates = [job.name for job in catalog.find_jobs(db, f".{name}")]
+    _refuse_several(name, "job", candidates)
+    return candidates[0] if candidates else None
+
+
+def job(db: Connection, name: str) -> str:
+    if found := find_job(db, name):
+        return found
+    raise _unknown("job", name, (known.name for known in catalog.find_jobs(db)))
+
+
+def _refuse_several(name: str, kind: str, candidates: Sequence[str]) -> None:
+    if len(candidates) > 1:
+        listed = "\n".join(f"  {candidate}" for candidate in candidates[:20])
+        more = f"\n  ...and {len(candidates) - 20} more" if len(candidates) > 20 else ""
+        raise UnknownNameError(f"{name!r} could be any of {len(candidates)} {kind}s. Give more of one:\n{listed}{more}")
+
+
+def _unknown(kind: str, name: str, known: Iterable[str]) -> UnknownNameError:
+    """Compares like with like: a name of two parts with the last two parts of each known name."""
+    parts = name.count(".") + 1
+    endings: Mapping[str, str] = {".".join(full.lower().split(".")[-parts:]): full for full in known}
+    near = [endings[ending] for ending in get_close_matches(name.lower(), endings, n=3)]
+    if near:
+        advice = f"Did you mean {' or '.join(near)}?"
+    elif endings:
+        advice = f"Some that are known: {', '.join(sorted(endings.values())[:5])}."
+    else:
+        advice = "Nothing is recorded in this store yet: run a DAG, or check DOWNWIND_STORE."
+    return UnknownNameError(f"No {kind} is named {name!r}. {advice}")

@@ -1,0 +1,119 @@
+"""Carrying out the recovery plan, one job at a time, through each job's own host."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import NamedTuple, TypeVar
+
+from downwind.client import terrain
+from downwind.client.context import actor
+from downwind.client.hosting import LEASE, Host
+from downwind.client.overview import recovery_plan
+from downwind.errors import HostError
+from downwind.gate.wording import explain
+from downwind.model.moment import now, show_duration
+from downwind.model.partition import parse_partition
+from downwind.model.run import Run, Status
+from downwind.model.verdict import Action, Step
+from downwind.store import catalog, controls, events, marks, reruns
+from downwind.store.reruns import RerunState
+
+REQUEST_LIFE = timedelta(minutes=2)
+"""A request that no host has taken by then is void, so that nothing runs long after the person has left."""
+
+_MOST_ATTEMPTS = 2
+T = TypeVar("T")
+
+
+class Result(StrEnum):
+    STARTED = "started"
+    REBUILT = "rebuilt"
+    LEFT = "left"  # not run; the message says why
+    FAILED = "failed"
+
+
+class Progress(NamedTuple):
+    job: str
+    result: Result
+    message: str = ""
+
+
+def lease_of(host: str) -> str:
+    return f"reconcile {host}"
+
+
+def run_plan(host: Host, *, include_non_writers: bool, timeout: timedelta) -> Iterator[Progress]:
+    """The plan is made anew after each step, since a host starts some of the later ones by itself."""
+    attempts: Counter[str] = Counter()
+    while True:
+        with host.read() as db:
+            plan = recovery_plan(terrain.of_all_marks(db, host.source.current(db)))
+        if (step := next((each for each in plan if attempts[each.job] < _MOST_ATTEMPTS), None)) is None:
+            return
+        attempts[step.job] += 1
+        obstacle = _obstacle(host, step, include_non_writers=include_non_writers)
+        for progress in [Progress(step.job, Result.LEFT, obstacle)] if obstacle else _rerun(host, step, timeout):
+            yield progress
+            if progress.result in (Result.LEFT, Result.FAILED):
+                attempts[step.job] = _MOST_ATTEMPTS
+
+
+def _obstacle(host: Host, step: Step, *, include_non_writers: bool) -> str:
+    if not step.host:
+        return "No orchestrator reports this job. Run it yourself."
+    if not step.writes and not include_non_writers:
+        return "It writes nothing that Downwind can see, so repeating it may repeat a side effect. Add --all to run it."
+    partitions = step.partitions or (None,)
+    verdicts = [host.verdict(Run(step.job, Status.RUNNING, now(), partition=parse_partition(p))) for p in partitions]
+    blocked = next((v for v in verdicts if v.action is Action.BLOCK and v.override is None), None)
+    return explain(blocked, heading="Still blocked") if blocked else ""
+
+
+def _rerun(host: Host, step: Step, timeout: timedelta) -> Iterator[Progress]:
+    started = now()
+    with host.write() as db:
+        if started - controls.last_done(db).get(lease_of(step.host), started - 2 * LEASE) > LEASE:
+            raise HostError(
+                f"The tick for {step.host} is not running, so nothing can start {step.job}. "
+                "Start Airflow's API server with Downwind installed and this store."
+            )
+        id_ = reruns.ask(db, step, actor(), started)
+
+    def answer() -> reruns.Rerun | None:
+        with host.read() as db:
+            return found if (found := reruns.get(db, id_)).state is not RerunState.ASKED else None
+
+    if (request := _until(answer, started + REQUEST_LIFE)) is None:
+        raise HostError(f"{step.host} did not take the request to run {step.job}. Look at its API server's log.")
+    if request.state is RerunState.REFUSED:
+        yield Progress(step.job, Result.LEFT, request.message)
+        return
+    yield Progress(step.job, Result.STARTED, request.message)
+    late = Progress(
+        step.job, Result.FAILED, f"It is not rebuilt after {show_duration(timeout)}. It may still be running."
+    )
+    yield _until(lambda: _ending(host, step, started), started + timeout) or late
+
+
+def _ending(host: Host, step: Step, started: datetime) -> Progress | None:
+    with host.read() as db:
+        standing = marks.near(db, (), filter(None, [catalog.job_id(db, step.job)]))
+        last = events.last_of_job(db, step.job, started)
+    if not standing:
+        return Progress(step.job, Result.REBUILT)
+    if last is not None and last.kind == Status.FAILED:
+        return Progress(step.job, Result.FAILED, "It failed. Its log has the cause.")
+    # Other instances or partitions may still be running, and their marks are older than this request.
+    if last is not None and (len(step.runs) == 1 or all(mark.left_at and mark.left_at > started for mark in standing)):
+        return Progress(step.job, Result.FAILED, "It ran, and a mark remains. See: downwind status")
+    return None
+
+
+def _until(look: Callable[[], T | None], deadline: datetime) -> T | None:
+    while (found := look()) is None and now() < deadline:
+        time.sleep(0.5)
+    return found

@@ -1,0 +1,92 @@
+"""Fetching what the gate's rules need, and asking them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from downwind.config.settings import Config
+from downwind.gate.lineage import expected
+from downwind.gate.reach import Asker, Terrain
+from downwind.gate.verdict import judge
+from downwind.graph.subgraph import Partitioning, Subgraph
+from downwind.model.flow import Flow
+from downwind.model.incident import WHOLE, Incident, Mark, MarkKind
+from downwind.model.run import JobFlow, Run
+from downwind.model.verdict import Override, Verdict
+from downwind.store import catalog, controls, incidents, lineage, marks, subgraphs
+
+
+def verdict(db: Connection, config: Config, run: Run, apart_from: Collection[str] = ()) -> Verdict:
+    """The verdict on a run that is about to start, leaving out the marks and incidents of some jobs."""
+    if not marks.any_since(db):
+        return Verdict(run.job, mode=config.for_job(run.job).mode)
+    job_id = catalog.job_id(db, run.job)
+    flows = expected([span.item for span in lineage.of_job(db, job_id, run.job, run.instance)] if job_id else [], run)
+    terrain = around(db, config, run, flows)
+    if apart_from:
+        kept = [
+            m for m in terrain.marks if m.job not in apart_from and terrain.incidents[m.incident].job not in apart_from
+        ]
+        terrain = Terrain(terrain.graph, kept, terrain.incidents, config)
+    found = judge(terrain, Asker(run.job, flows, run.partition, terrain.stands_failed(run.job)), run.ended_at)
+    return with_override(found, controls.overrides_in_force(db, run.ended_at)) if found.findings else found
+
+
+def with_override(found: Verdict, overrides: Iterable[Override]) -> Verdict:
+    return replace(found, override=next((each for each in overrides if each.job in (None, found.job)), None))
+
+
+def around(db: Connection, config: Config, run: Run, flows: Sequence[Flow], since: datetime | None = None) -> Terrain:
+    """The marks upstream of a run or on what it writes: those that stand, or that stood from `since` to its end."""
+    at = run.ended_at if since else None
+    named = [run.job, *filter(None, [run.cause]), *((run.facts and run.facts.after) or ())]
+    job_ids = [id_ for name in named if (id_ := catalog.job_id(db, name))]
+    touched = catalog.dataset_ids(db, (dataset for flow in flows for dataset in (flow.target, *flow.sources)))
+    nodes = subgraphs.upstream(db, [*touched.values(), *(-id_ for id_ in job_ids)], at)
+    found = marks.near(db, (node for node in nodes if node > 0), job_ids, since, at)
+    known = load_incidents(db, config, {mark.incident for mark in found})
+    found = [m for m in found if not (at and (dismissed := known[m.incident].dismissed_at) and dismissed < at)]
+    if not found:
+        return Terrain(Subgraph(()), (), {}, config)
+    graph = _graph(db, nodes, found, at)
+    others = [item for item in graph.flows if item.job != run.job or not run.covers(item.instance)]
+    facts = graph.job(run.job)
+    if run.facts:
+        facts = replace(run.facts, after=facts.after if run.facts.after is None else run.facts.after)
+    own = graph.partitioning.get(run.job, Partitioning())._replace(latest=run.partition)
+    graph = Subgraph(
+        [*others, *(JobFlow(run.job, run.instance, flow) for flow in flows)],
+        {**graph.jobs, run.job: facts},
+        {**graph.partitioning, run.job: own},
+    )
+    return Terrain(graph, found, known, config)
+
+
+def of_all_marks(db: Connection, config: Config) -> Terrain:
+    """Every standing mark, with all the jobs that it could reach."""
+    found = marks.standing(db)
+    start = {*catalog.dataset_ids(db, (mark.dataset for mark in found if mark.dataset)).values()}
+    start |= {-id_ for job in {mark.job for mark in found} if job and (id_ := catalog.job_id(db, job))}
+    graph = _graph(db, subgraphs.upstream(db, subgraphs.downstream(db, start)), found, None)
+    return Terrain(graph, found, load_incidents(db, config, {mark.incident for mark in found}), config)
+
+
+def load_incidents(db: Connection, config: Config, ids: Iterable[int]) -> dict[int, Incident]:
+    """Incidents with their owners. The configuration's word on a job comes before its host's."""
+
+    def owner(incident: Incident) -> str:
+        of_job = config.for_job(incident.job).owner if incident.job else ""
+        of_data = next(filter(None, map(config.owner_of, incident.datasets)), "")
+        return (of_job or of_data if incident.kind is MarkKind.FAILED else of_data or of_job) or incident.owner
+
+    return {id_: replace(incident, owner=owner(incident)) for id_, incident in incidents.load(db, ids).items()}
+
+
+def _graph(db: Connection, nodes: subgraphs.Nodes, found: Sequence[Mark], at: datetime | None) -> Subgraph:
+    by_column = any(mark.columns != WHOLE for mark in found)
+    by_partition = any(mark.partition is not None for mark in found)
+    return subgraphs.load(db, nodes, at, with_edges=by_column, with_partitions=by_partition)

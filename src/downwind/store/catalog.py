@@ -1,0 +1,117 @@
+"""Datasets and jobs: their ids, their names and what is known of each."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+
+from sqlalchemy import Connection, func, insert, or_, select, update
+
+from downwind.model.dataset import Dataset
+from downwind.model.flow import RESULT
+from downwind.model.run import Job, Schema
+from downwind.store.tables import AnyRow, batches, datasets, jobs
+
+
+def leaf(name: str) -> str:
+    return re.split(r"[./]", name)[-1].lower()
+
+
+def dataset_ids(db: Connection, wanted: Iterable[Dataset], *, create: bool = False) -> dict[Dataset, int]:
+    names = set(wanted) - {RESULT}
+    found: dict[Dataset, int] = {}
+    for batch in batches({dataset.name for dataset in names}):
+        rows = db.execute(
+            select(datasets.c.namespace, datasets.c.name, datasets.c.id).where(datasets.c.name.in_(batch))
+        )
+        found |= {dataset: row.id for row in rows if (dataset := Dataset(row.namespace, row.name)) in names}
+    if create and (missing := sorted(names - found.keys())):
+        db.execute(insert(datasets), [{**dataset._asdict(), "leaf": leaf(dataset.name)} for dataset in missing])
+        found |= dataset_ids(db, missing)
+    return found
+
+
+def datasets_by_id(db: Connection, ids: Iterable[int]) -> dict[int, Dataset]:
+    query = select(datasets.c.id, datasets.c.namespace, datasets.c.name)
+    rows = (row for batch in batches(set(ids)) for row in db.execute(query.where(datasets.c.id.in_(batch))))
+    return {row.id: Dataset(row.namespace, row.name) for row in rows}
+
+
+def find_datasets(db: Connection, ending: str | None = None) -> list[Dataset]:
+    """Every dataset, or those whose names end as `ending` does."""
+    query = select(datasets.c.namespace, datasets.c.name).order_by(datasets.c.name, datasets.c.namespace)
+    return [Dataset(*row) for row in db.execute(query.where(datasets.c.leaf == leaf(ending)) if ending else query)]
+
+
+def schemas(db: Connection, wanted: Iterable[Dataset]) -> dict[Dataset, dict[str, str]]:
+    query = select(datasets.c.namespace, datasets.c.name, datasets.c["columns"]).where(
+        datasets.c["columns"].is_not(None)
+    )
+    names = set(wanted)
+    found = (db.execute(query.where(datasets.c.name.in_(batch))) for batch in batches({d.name for d in names}))
+    return {Dataset(*row[:2]): dict(row[2]) for rows in found for row in rows if Dataset(*row[:2]) in names}
+
+
+def learn_schemas(db: Connection, learnt: Iterable[Schema], at: datetime) -> None:
+    columns = dict(learnt)
+    newer = or_(datasets.c.columns_at.is_(None), datasets.c.columns_at <= at)
+    for dataset, id_ in dataset_ids(db, columns, create=True).items():
+        db.execute(update(datasets).where(datasets.c.id == id_, newer).values(columns=columns[dataset], columns_at=at))
+
+
+def note_resets(db: Connection, reset: Iterable[Dataset], at: datetime) -> None:
+    newer = or_(datasets.c.reset_at.is_(None), datasets.c.reset_at < at)
+    for batch in batches(dataset_ids(db, reset).values()):
+        db.execute(update(datasets).where(datasets.c.id.in_(batch), newer).values(reset_at=at))
+
+
+def job_id(db: Connection, name: str) -> int | None:
+    return db.execute(select(jobs.c.id).where(jobs.c.name == name)).scalar()
+
+
+def ensure_job(db: Connection, name: str) -> int:
+    if (known := job_id(db, name)) is not None:
+        return known
+    values = {"name": name, "host": "", "owner": "", "after": [], "never_held": False}
+    return int(db.execute(insert(jobs).values(values).returning(jobs.c.id)).scalar_one())
+
+
+def describe_job(db: Connection, id_: int, job: Job) -> bool:
+    """Store what a host says of a job. Returns whether the jobs before it changed."""
+    row = db.execute(select(jobs).where(jobs.c.id == id_)).one()
+    after = row.after if job.after is None else sorted(job.after)
+    values = {"host": job.host, "owner": job.owner, "after": after, "never_held": job.never_held}
+    values |= {"gone_at": None, "retired_at": None}
+    if any(getattr(row, name) != value for name, value in values.items()):
+        db.execute(update(jobs).where(jobs.c.id == id_).values(values))
+    return bool(after != row.after)
+
+
+def jobs_by_id(db: Connection, ids: Iterable[int]) -> dict[int, Job]:
+    rows = (row for batch in batches(set(ids)) for row in db.execute(select(jobs).where(jobs.c.id.in_(batch))))
+    return {row.id: _job(row) for row in rows}
+
+
+def find_jobs(db: Connection, ending: str = "") -> list[Job]:
+    query = select(jobs).where(func.lower(jobs.c.name).endswith(ending.lower(), autoescape=True))
+    return [_job(row) for row in db.execute(query.where(jobs.c.retired_at.is_(None)).order_by(jobs.c.name))]
+
+
+def jobs_of_host(db: Connection, host: str) -> dict[str, datetime | None]:
+    """A host's jobs that are not retired, each with the time since which it has been gone."""
+    query = select(jobs.c.name, jobs.c.gone_at).where(jobs.c.host == host, jobs.c.retired_at.is_(None))
+    return {row.name: row.gone_at for row in db.execute(query)}
+
+
+def jobs_gone_before(db: Connection, instant: datetime) -> list[str]:
+    return list(db.scalars(select(jobs.c.name).where(jobs.c.gone_at < instant, jobs.c.retired_at.is_(None))))
+
+
+def set_job_times(db: Connection, names: Iterable[str], **times: datetime | None) -> None:
+    for batch in batches(names):
+        db.execute(update(jobs).where(jobs.c.name.in_(batch)).values(times))
+
+
+def _job(row: AnyRow) -> Job:
+    return Job(row.name, row.host, row.owner, frozenset(row.after), row.never_held)

@@ -1,0 +1,22 @@
+"""A run as JSON, for the spool and for runs that wait."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from pydantic import TypeAdapter
+
+from downwind.model.run import Run
+
+
+def encode_run(run: Run) -> str:
+    return _adapter().dump_json(run).decode()
+
+
+def decode_run(text: str | bytes) -> Run:
+    return _adapter().validate_json(text)
+
+
+@cache
+def _adapter() -> TypeAdapter[Run]:
+    return TypeAdapter(Run)

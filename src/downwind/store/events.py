@@ -1,0 +1,179 @@
+"""The log of all that has happened. Lineage and marks are what its events add up to, in order of time."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import Connection, Select, func, insert, select, update
+
+from downwind.model.dataset import Dataset
+from downwind.model.flow import Flow
+from downwind.model.partition import Range, parse_partition
+from downwind.model.run import Fault, Run, Status
+from downwind.store import flows as stored_flows
+from downwind.store.tables import AnyRow, batches, events, jobs
+
+Event = AnyRow
+
+_ENDINGS = [Status.SUCCESS.value, Status.FAILED.value]
+
+
+class Happening(StrEnum):
+    """The events that are not runs."""
+
+    OPENED = "opened"
+    RESOLVED = "resolved"
+    DISMISSED = "dismissed"
+    RETIRED = "retired"
+
+
+def is_repeat(db: Connection, run: Run) -> bool:
+    return (key := _key(run)) is not None and db.scalar(select(events.c.id).where(events.c.key == key)) is not None
+
+
+def add_run(db: Connection, job_id: int, run: Run) -> int:
+    ids = stored_flows.save(db, job_id, (*run.flows, *(run.declared or ())))
+    stored_flows.note_ran(db, {ids[flow] for flow in run.flows}, run.ended_at)
+    detail = {
+        "flows": [ids[flow] for flow in run.flows],
+        "declared": None if run.declared is None else [ids[flow] for flow in run.declared],
+        "faults": None if run.faults is None else [[*dataset, sorted(columns)] for dataset, columns in run.faults],
+    }
+    return add(
+        db,
+        run.status,
+        run.ended_at,
+        key=_key(run),
+        job_id=job_id,
+        instance=run.instance,
+        run_id=run.run_id,
+        host_run=run.host_run,
+        started_at=run.started_at,
+        partition=None if run.partition is None else str(run.partition),
+        range_start=run.partition.start if isinstance(run.partition, Range) else None,
+        logical_date=run.logical_date,
+        cause=run.cause,
+        detail=detail,
+    )
+
+
+def add(db: Connection, kind: Status | Happening, at: datetime, **values: Any) -> int:
+    return int(db.execute(insert(events).values(kind=kind.value, at=at, **values).returning(events.c.id)).scalar_one())
+
+
+def as_run(db: Connection, event: Event) -> Run:
+    ran, declared, faults = event.detail["flows"], event.detail["declared"], event.detail["faults"]
+    loaded = stored_flows.load(db, ran + (declared or []))
+    return Run(
+        event.job,
+        Status(event.kind),
+        event.at,
+        event.started_at,
+        event.instance,
+        event.run_id,
+        event.host_run,
+        parse_partition(event.partition),
+        event.logical_date,
+        event.cause,
+        tuple(loaded[id_] for id_ in ran),
+        None if declared is None else tuple(loaded[id_] for id_ in declared),
+        faults=None if faults is None else tuple(Fault(Dataset(a, b), frozenset(found)) for a, b, found in faults),
+    )
+
+
+def since(db: Connection, start: datetime, job_ids: Collection[int] | None = None) -> list[Event]:
+    """Events from an instant on, in order: all of them, or those of some jobs and of people."""
+    query = _select().where(events.c.at >= start)
+    if job_ids is None:
+        return list(db.execute(query.order_by(events.c.at, events.c.id)))
+    found = list(db.execute(query.where(events.c.job_id.is_(None))))
+    found += (row for batch in batches(job_ids) for row in db.execute(query.where(events.c.job_id.in_(batch))))
+    return sorted(found, key=lambda event: (event.at, event.id))
+
+
+def more_than(db: Connection, count: int, start: datetime) -> bool:
+    return db.scalar(select(events.c.id).where(events.c.at >= start).offset(count).limit(1)) is not None
+
+
+def earliest_start(db: Connection, start: datetime) -> datetime:
+    """When the first of the runs that ended from `start` on began."""
+    return min(db.scalar(select(func.min(events.c.started_at)).where(events.c.at >= start)) or start, start)
+
+
+def any_failure(db: Connection, start: datetime) -> bool:
+    query = select(events.c.id).where(events.c.at >= start, events.c.kind == Status.FAILED.value)
+    return db.scalar(query.limit(1)) is not None
+
+
+def unfinished(db: Connection, job_id: int, run: Run) -> tuple[list[Flow], datetime | None]:
+    """What earlier processes of this run were seen to do, and when the first of them started.
+
+    A failure answers for all its tries. A success takes only its own try's, such as SQL run before a deferral.
+    """
+    query = _select().where(events.c.job_id == job_id, events.c.host_run == run.host_run, events.c.at <= run.ended_at)
+    earlier: list[Event] = []
+    for event in db.execute(query.where(events.c.instance == run.instance).order_by(events.c.at, events.c.id)):
+        earlier = [] if event.kind in _ENDINGS else [*earlier, event]
+    earlier = [event for event in earlier if event.kind == Status.RUNNING]
+    this_try = [event for event in earlier if event.run_id == run.run_id]
+    ids = [id_ for event in (earlier if run.status is Status.FAILED else this_try) for id_ in event.detail["flows"]]
+    return list(stored_flows.load(db, ids).values()), this_try[0].at if this_try else None
+
+
+def last_success_date(db: Connection, job_id: int, at: datetime) -> datetime | None:
+    query = select(func.max(events.c.logical_date)).where(events.c.job_id == job_id, events.c.at <= at)
+    found: datetime | None = db.scalar(query.where(events.c.kind == Status.SUCCESS.value))
+    return found
+
+
+def next_incident(db: Connection, event: Event) -> int | None:
+    """The incident of a job's next run, if that one failed."""
+    later = (events.c.job_id == event.job_id, events.c.at > event.at, events.c.kind.in_(_ENDINGS))
+    return db.execute(select(events.c.incident_id).where(*later).order_by(events.c.at, events.c.id).limit(1)).scalar()
+
+
+def set_incident(db: Connection, event_id: int, incident: int) -> None:
+    db.execute(update(events).where(events.c.id == event_id).values(incident_id=incident))
+
+
+def of_host_runs(db: Connection, wanted: Iterable[tuple[str, str]]) -> dict[tuple[str, str, str], list[Event]]:
+    """What ended or held each instance of these jobs in these runs, oldest first."""
+    found: dict[tuple[str, str, str], list[Event]] = defaultdict(list)
+    names: dict[str, set[str]] = defaultdict(set)
+    for job, host_run in wanted:
+        names[host_run].add(job)
+    query = _select().where(events.c.kind != Status.RUNNING.value).order_by(events.c.at, events.c.id)
+    for host_run, batch in ((run, batch) for run, its in names.items() for batch in batches(its)):
+        for event in db.execute(query.where(jobs.c.name.in_(batch), events.c.host_run == host_run)):
+            found[event.job, host_run, event.instance].append(event)
+    return found
+
+
+def first_of_host(db: Connection, host: str) -> datetime | None:
+    return db.execute(select(func.min(events.c.at)).join(jobs).where(jobs.c.host == host)).scalar()
+
+
+def last_of_job(db: Connection, job: str, after: datetime) -> Event | None:
+    """The job's latest success or failure after an instant."""
+    query = _select().where(jobs.c.name == job, events.c.at > after, events.c.kind.in_(_ENDINGS))
+    return db.execute(query.order_by(events.c.at.desc(), events.c.id.desc()).limit(1)).first()
+
+
+def _select() -> Select[*tuple[Any, ...]]:
+    return select(events, jobs.c.name.label("job")).outerjoin(jobs)
+
+
+def _key(run: Run) -> str | None:
+    if run.run_id is None:
+        return None
+    # One try may report what it has done several times, once from each of its processes.
+    progress = run.ended_at.isoformat() if run.status is Status.RUNNING and run.flows else ""
+    return hashlib.sha256(json.dumps([run.job, run.instance, run.run_id, run.status, progress]).encode()).hexdigest()[
+        :32
+    ]

@@ -1,0 +1,107 @@
+"""Which flows each job had, and when."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection, delete, func, insert, select, update
+
+from downwind.model.dataset import Dataset
+from downwind.model.flow import RESULT, WriteMode
+from downwind.model.run import JobFlow
+from downwind.store import catalog
+from downwind.store import flows as stored_flows
+from downwind.store.tables import batches, flows, jobs, links, sources, spans, stood
+
+
+class Span(NamedTuple):
+    id: int
+    flow_id: int
+    item: JobFlow
+
+
+def of_job(db: Connection, job_id: int, job: str, instance: str = "", at: datetime | None = None) -> list[Span]:
+    """A job's lineage, now or at an instant: all of it, or what one instance can use."""
+    query = select(spans).where(spans.c.job_id == job_id, stood(spans, at)).order_by(spans.c.id)
+    rows = db.execute(query.where(spans.c.instance.in_(["", instance])) if instance else query).all()
+    loaded = stored_flows.load(db, (row.flow_id for row in rows))
+    return [
+        Span(row.id, row.flow_id, JobFlow(job, row.instance, loaded[row.flow_id], row.declared, row.observed))
+        for row in rows
+    ]
+
+
+def change(
+    db: Connection, job_id: int, old: Sequence[Span], new: Sequence[JobFlow], at: datetime, *, retired: bool = False
+) -> bool:
+    """End and begin spans so that `new` is in force from `at`. Returns whether anything changed."""
+    wanted, known = set(new), {span.item for span in old}
+    ended = [span.id for span in old if span.item not in wanted]
+    for batch in batches(ended):
+        db.execute(update(spans).where(spans.c.id.in_(batch)).values(until=at, retired=retired))
+    if begun := [item for item in new if item not in known]:
+        ids = stored_flows.save(db, job_id, (item.flow for item in begun))
+        fixed = {"job_id": job_id, "since": at, "retired": False}
+        rows = [
+            {"instance": i.instance, "flow_id": ids[i.flow], "declared": i.declared, "observed": i.observed, **fixed}
+            for i in begun
+        ]
+        db.execute(insert(spans), rows)
+    return bool(ended or begun)
+
+
+def rewind(db: Connection, job_id: int, to: datetime) -> bool:
+    """Undo what happened to a job's lineage at or after an instant."""
+    mine = spans.c.job_id == job_id
+    dropped = db.execute(delete(spans).where(mine, spans.c.since >= to))
+    restored = db.execute(update(spans).where(mine, spans.c.until >= to).values(until=None, retired=False))
+    return bool(dropped.rowcount or restored.rowcount)
+
+
+def relink(db: Connection, job_id: int) -> None:
+    """Rewrite a job's links from its spans and its place in the host's order."""
+    node = -job_id
+    lasts: dict[tuple[int, int], datetime | None] = {}
+
+    def link(downstream: int, upstream: int, until: datetime | None) -> None:
+        known = lasts.get((downstream, upstream), until)
+        lasts[downstream, upstream] = known and until and max(known, until)
+
+    joined = spans.join(flows).outerjoin(sources, sources.c.flow_id == flows.c.id)
+    query = select(flows.c.target_id, flows.c.mode, sources.c.dataset_id, spans.c.until).select_from(joined)
+    for target, mode, source, until in db.execute(query.where(spans.c.job_id == job_id).distinct()):
+        if source:
+            link(node, source, until)
+        if target:
+            link(target, node, until)
+        if target and mode == WriteMode.EMPTY:
+            link(node, target, until)  # it may take the verdict of the jobs that fill the table
+    for earlier in db.execute(select(jobs.c.after).where(jobs.c.id == job_id)).scalar_one():
+        link(node, -catalog.ensure_job(db, earlier), None)
+    db.execute(delete(links).where(links.c.job_id == job_id))
+    if lasts:
+        rows = [{"downstream": d, "upstream": u, "job_id": job_id, "until": until} for (d, u), until in lasts.items()]
+        db.execute(insert(links), rows)
+
+
+def unwritten(db: Connection, since: datetime) -> Iterable[tuple[str, Dataset]]:
+    """Each job and output, views aside, that has not run since an instant. `RESULT` is what it only reads."""
+    latest = func.max(func.coalesce(flows.c.ran_at, spans.c.since))
+    query = (
+        select(jobs.c.name, flows.c.target_id)
+        .select_from(spans.join(flows).join(jobs, jobs.c.id == spans.c.job_id))
+        .where(stood(spans), flows.c.mode != WriteMode.VIEW.value)
+        .group_by(jobs.c.name, flows.c.target_id)
+        .having(latest < since, func.min(spans.c.since) < since)
+    )
+    rows = db.execute(query).all()
+    names = catalog.datasets_by_id(db, (row.target_id for row in rows if row.target_id))
+    return [(row.name, names.get(row.target_id, RESULT)) for row in rows]
+
+
+def instances(db: Connection, job: str) -> set[str]:
+    """The instances of a mapped job that have lineage."""
+    query = select(spans.c.instance).join(jobs).where(jobs.c.name == job, stood(spans)).distinct()
+    return set(db.scalars(query)) - {""}

@@ -1,0 +1,8 @@
+"""Alembic runs this file to apply migrations."""
+
+from alembic import context
+
+from downwind.store.database import VERSION_TABLE
+
+context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
+context.run_migrations()

@@ -1,0 +1,130 @@
+"""Fetching the part of the graph that a question needs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+
+from sqlalchemy import BigInteger, Connection, cast, func, or_, select
+
+from downwind.graph.subgraph import Partitioning, Subgraph
+from downwind.model.dataset import Dataset
+from downwind.model.flow import WriteMode
+from downwind.model.partition import parse_partition
+from downwind.model.run import JobFlow, Status
+from downwind.store import catalog
+from downwind.store import flows as stored_flows
+from downwind.store.tables import batches, datasets, edges, events, flows, jobs, links, sources, spans, stood
+
+Nodes = set[int]
+"""Ids of datasets, and negated ids of jobs."""
+
+
+def upstream(db: Connection, start: Collection[int], at: datetime | None = None) -> Nodes:
+    return _closure(db, start, "downstream", "upstream", at)
+
+
+def downstream(db: Connection, start: Collection[int]) -> Nodes:
+    return _closure(db, start, "upstream", "downstream", None)
+
+
+def writers(db: Connection, nodes: Iterable[int]) -> Nodes:
+    """The jobs that write, or ever wrote, the datasets among `nodes`."""
+    found = (select(links.c.upstream).where(links.c.downstream.in_(b)) for b in batches(n for n in nodes if n > 0))
+    return {node for query in found for node in db.scalars(query)}
+
+
+def everything(db: Connection) -> Nodes:
+    return {-id_ for id_ in db.scalars(select(jobs.c.id).where(jobs.c.retired_at.is_(None)))}
+
+
+def _closure(db: Connection, start: Collection[int], near: str, far: str, at: datetime | None) -> Nodes:
+    standing = links.c.until.is_(None) if at is None else or_(links.c.until.is_(None), links.c.until > at)
+    found = set(start)
+    for batch in batches(start):
+        first = select(cast(links.c[far], BigInteger).label("node")).where(links.c[near].in_(batch), standing)
+        walk = first.cte("walk", recursive=True)
+        walk = walk.union(select(links.c[far]).join(walk, links.c[near] == walk.c.node).where(standing))
+        found.update(db.scalars(select(walk.c.node)))
+    return found
+
+
+def affected_since(db: Connection, start: Nodes, since: datetime) -> set[int]:
+    """The ids of the jobs whose marks could change if something changed at these nodes."""
+    found, frontier = set(start), set(start)
+    caused = select(-events.c.job_id).join(jobs, jobs.c.name == events.c.cause).where(events.c.at >= since)
+    while frontier:
+        following = writers(db, frontier)
+        for batch in batches(frontier):
+            following.update(db.scalars(select(links.c.downstream).where(links.c.upstream.in_(batch))))
+            following.update(db.scalars(caused.where(jobs.c.id.in_(job_ids(batch)))))
+        frontier = following - found
+        found |= frontier
+    return set(job_ids(found))
+
+
+def job_ids(nodes: Iterable[int]) -> list[int]:
+    return [-node for node in nodes if node < 0]
+
+
+def load(
+    db: Connection, nodes: Nodes, at: datetime | None = None, *, with_edges: bool = True, with_partitions: bool = False
+) -> Subgraph:
+    """The lineage of the jobs among `nodes`, now or at an instant."""
+    found = catalog.jobs_by_id(db, job_ids(nodes))
+    query = select(spans).where(stood(spans, at)).order_by(spans.c.id)
+    rows = [row for batch in batches(found) for row in db.execute(query.where(spans.c.job_id.in_(batch)))]
+    loaded = stored_flows.load(db, (row.flow_id for row in rows), with_edges=with_edges)
+    return Subgraph(
+        (JobFlow(found[r.job_id].name, r.instance, loaded[r.flow_id], r.declared, r.observed) for r in rows),
+        {job.name: job for job in found.values()},
+        _partitioning(db, found, at) if with_partitions else {},
+    )
+
+
+def contents(db: Connection, start: Iterable[int]) -> Subgraph:
+    """The flows that these datasets' rows may have come through, to their sources.
+
+    Besides today's lineage, a table holds what earlier flows put there since it was last replaced or
+    emptied: those that were retired, and all of them if SQL still adds to it.
+    """
+    current = flows.alias()
+    added_to = (
+        select(current.c.id)
+        .join(standing := spans.alias(), standing.c.flow_id == current.c.id)
+        .where(current.c.target_id == flows.c.target_id, standing.c.until.is_(None))
+        .where(current.c.mode.in_([WriteMode.APPEND.value, WriteMode.MERGE.value]))
+        .exists()
+    )
+    not_reset = or_(datasets.c.reset_at.is_(None), flows.c.ran_at >= datasets.c.reset_at)
+    query = (
+        select(flows.c.id, jobs.c.name)
+        .select_from(flows.join(spans).join(datasets).join(jobs, jobs.c.id == flows.c.job_id))
+        .where(or_(stood(spans), spans.c.observed & not_reset & or_(spans.c.retired, added_to)))
+    )
+    job_of: dict[int, str] = {}
+    seen = set(frontier := set(start))
+    while frontier:
+        rows = {i: job for b in batches(frontier) for i, job in db.execute(query.where(flows.c.target_id.in_(b)))}
+        job_of |= rows
+        read = select(sources.c.dataset_id)
+        frontier = {id_ for b in batches(rows) for id_ in db.scalars(read.where(sources.c.flow_id.in_(b)))} - seen
+        seen |= frontier
+    return Subgraph(JobFlow(job_of[id_], "", flow) for id_, flow in sorted(stored_flows.load(db, job_of).items()))
+
+
+def named_columns(db: Connection, dataset: Dataset) -> set[str]:
+    """The columns of a dataset that some SQL has read or written."""
+    id_ = catalog.dataset_ids(db, [dataset]).get(dataset)
+    read = select(edges.c.source_column).where(edges.c.source_id == id_)
+    return set(db.scalars(read.union(select(edges.c.target_column).join(flows).where(flows.c.target_id == id_))))
+
+
+def _partitioning(db: Connection, ids: Iterable[int], at: datetime | None) -> dict[str, Partitioning]:
+    its = [events.c.job_id == jobs.c.id, *([events.c.at <= at] if at else [])]
+    ended = events.c.kind.in_([Status.SUCCESS.value, Status.FAILED.value, Status.HELD.value])
+    latest = select(events.c.partition).where(*its, ended).order_by(events.c.at.desc(), events.c.id.desc()).limit(1)
+    newest = select(func.max(events.c.range_start)).where(*its, events.c.kind == Status.SUCCESS.value)
+    query = select(jobs.c.name, latest.scalar_subquery(), newest.scalar_subquery())
+    rows = (row for batch in batches(ids) for row in db.execute(query.where(jobs.c.id.in_(batch))))
+    return {name: Partitioning(parse_partition(partition), start) for name, partition, start in rows}

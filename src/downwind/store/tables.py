@@ -1,0 +1,303 @@
+"""The tables. A change here needs a migration beside it, and a test checks that the two agree.
+
+Spans and marks are never updated in place: each has the instant that it began and the instant that
+it ended, so that the state at any past instant can be read, and a late event can be put in its place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    ColumnElement,
+    Dialect,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Row,
+    Table,
+    Text,
+    TypeDecorator,
+    or_,
+)
+
+if TYPE_CHECKING:
+    AnyRow = Row[*tuple[Any, ...]]
+else:
+    AnyRow = Row  # SQLAlchemy 2.0's takes one type argument
+
+T = TypeVar("T")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_TICK = timedelta(microseconds=1)
+
+
+class Instant(TypeDecorator[datetime]):
+    """Microseconds since 1970, which both databases order and compare exactly."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
+        return None if value is None else (value - _EPOCH) // _TICK
+
+    def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
+        return None if value is None else _EPOCH + int(value) * _TICK
+
+
+Id = BigInteger().with_variant(Integer, "sqlite")
+Json = JSON(none_as_null=True)
+metadata = MetaData()
+
+
+def _required(name: str, kind: Any = Text, **options: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False, **options)
+
+
+def _refers(name: str, table: str, **options: Any) -> Column[Any]:
+    return Column(name, Id, ForeignKey(f"dw_{table}.id"), **{"nullable": False, **options})
+
+
+datasets = Table(
+    "dw_datasets",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("namespace"),
+    _required("name"),
+    _required("leaf"),  # the name's last part, in lower case
+    Column("columns", Json),
+    Column("columns_at", Instant),
+    Column("reset_at", Instant),  # when it was last replaced or emptied
+    Index("dw_datasets_name", "name", "namespace", unique=True),
+    Index("dw_datasets_leaf", "leaf"),
+)
+
+jobs = Table(
+    "dw_jobs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("name"),
+    _required("host"),
+    _required("owner"),
+    _required("after", Json),
+    _required("never_held", Boolean),
+    Column("gone_at", Instant),
+    Column("retired_at", Instant),
+    Index("dw_jobs_name", "name", unique=True),
+)
+
+flows = Table(
+    "dw_flows",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _refers("job_id", "jobs"),
+    _required("fingerprint"),
+    _refers("target_id", "datasets", nullable=True),
+    _required("mode"),
+    _required("opaque"),
+    _required("positional", Boolean),
+    _required("tests", Boolean),
+    _required("sql"),
+    Column("ran_at", Instant),
+    Index("dw_flows_job", "job_id", "fingerprint", unique=True),
+    Index("dw_flows_target", "target_id"),
+)
+
+sources = Table(
+    "dw_sources",
+    metadata,
+    _refers("flow_id", "flows", primary_key=True),
+    _refers("dataset_id", "datasets", primary_key=True),
+    Index("dw_sources_dataset", "dataset_id"),
+    sqlite_with_rowid=False,
+)
+
+edges = Table(
+    "dw_edges",
+    metadata,
+    _refers("flow_id", "flows", primary_key=True),
+    Column("position", Integer, primary_key=True),
+    _refers("source_id", "datasets"),
+    _required("source_column"),
+    _required("target_column"),
+    _required("kind"),
+    Column("detail", Json),  # functions, excluded, field and ambiguous, where they are set
+    Index("dw_edges_source", "source_id", "source_column"),
+    sqlite_with_rowid=False,
+)
+
+spans = Table(
+    "dw_spans",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _refers("job_id", "jobs"),
+    _required("instance"),
+    _refers("flow_id", "flows"),
+    _required("declared", Boolean),
+    _required("observed", Boolean),
+    _required("since", Instant),
+    Column("until", Instant),
+    _required("retired", Boolean),
+    Index("dw_spans_job", "job_id", "until"),
+    Index("dw_spans_flow", "flow_id"),
+)
+
+# The graph at the level of tables and jobs, kept for the recursive queries. A node is a dataset's id,
+# or a job's id negated.
+links = Table(
+    "dw_links",
+    metadata,
+    Column("downstream", BigInteger, primary_key=True),
+    Column("upstream", BigInteger, primary_key=True),
+    _refers("job_id", "jobs"),
+    Column("until", Instant),
+    Index("dw_links_upstream", "upstream", "downstream", "until"),
+    Index("dw_links_job", "job_id"),
+    sqlite_with_rowid=False,
+)
+
+incidents = Table(
+    "dw_incidents",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _refers("job_id", "jobs", nullable=True),
+    _required("reason"),
+    Column("dismissed_at", Instant),
+)
+
+events = Table(
+    "dw_events",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("at", Instant),
+    _required("kind"),
+    Column("key", Text),  # what makes a repeat a repeat
+    _refers("job_id", "jobs", nullable=True),
+    Column("instance", Text),
+    Column("run_id", Text),
+    Column("host_run", Text),
+    Column("started_at", Instant),
+    Column("partition", Text),
+    Column("range_start", Instant),
+    Column("logical_date", Instant),
+    Column("cause", Text),
+    _refers("incident_id", "incidents", nullable=True),
+    Column("detail", Json),
+    Column("actor", Text),
+    Column("reason", Text),
+    Index("dw_events_at", "at"),
+    Index("dw_events_key", "key", unique=True),
+    Index("dw_events_job", "job_id", "at"),
+    Index("dw_events_host_run", "job_id", "host_run"),
+)
+
+marks = Table(
+    "dw_marks",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _refers("incident_id", "incidents"),
+    _required("kind"),
+    _refers("dataset_id", "datasets", nullable=True),
+    _refers("job_id", "jobs", nullable=True),
+    _required("instance"),
+    _required("columns", Json),
+    Column("partition", Text),
+    Column("logical_date", Instant),
+    _required("written", Boolean),
+    Column("excuse", Text),
+    _required("trail", Json),
+    _required("host_run"),
+    _required("since", Instant),
+    Column("until", Instant),
+    Index("dw_marks_until", "until"),
+    Index("dw_marks_dataset", "dataset_id", "until"),
+    Index("dw_marks_job", "job_id", "until"),
+    Index("dw_marks_incident", "incident_id", "kind"),
+)
+
+timeline = Table(
+    "dw_timeline",
+    metadata,
+    _refers("incident_id", "incidents", primary_key=True),
+    _refers("event_id", "events", primary_key=True),
+    Index("dw_timeline_event", "event_id"),
+)
+
+overrides = Table(
+    "dw_overrides",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("job", Text),  # null pauses the whole gate
+    _required("since", Instant),
+    Column("until", Instant),
+    _required("actor"),
+    _required("reason"),
+    Index("dw_overrides_until", "until"),
+)
+
+decisions = Table(
+    "dw_decisions",
+    metadata,
+    Column("job", Text, primary_key=True),
+    Column("host_run", Text, primary_key=True),
+    Column("instance", Text, primary_key=True),
+    _required("host"),
+    _required("run"),
+    _required("outcome"),
+    _required("note"),
+    _required("overdue", Boolean),
+    _required("shown", Boolean),
+    _required("at", Instant),
+    Index("dw_decisions_outcome", "outcome", "shown"),
+    Index("dw_decisions_shown", "shown"),
+)
+
+reruns = Table(
+    "dw_reruns",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("host"),
+    _required("job"),
+    _required("runs", Json),
+    _required("actor"),
+    _required("at", Instant),
+    _required("state"),
+    _required("message"),
+)
+
+leases = Table(
+    "dw_leases",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _required("holder"),
+    _required("until", Instant),
+    Column("done_at", Instant),
+)
+
+settings = Table(
+    "dw_settings",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _required("value"),
+)
+
+
+def stood(table: Table, start: datetime | None = None, end: datetime | None = None) -> ColumnElement[bool]:
+    """Rows that stand now or, given instants, that stood at any time from `start` to `end`."""
+    if start is None:
+        return table.c.until.is_(None)
+    return (table.c.since <= (end or start)) & or_(table.c.until.is_(None), table.c.until > start)
+
+
+def batches(values: Iterable[T]) -> Iterator[list[T]]:
+    """Lists short enough to be the parameters of one statement."""
+    remaining = iter(values)
+    while batch := list(islice(remaining, 5000)):
+        yield batch

@@ -1,0 +1,79 @@
+import sqlite3
+import subprocess
+import sys
+import threading
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+import downwind
+from downwind.store.database import FORMAT, VERSION_TABLE, Database, store_url
+from downwind.store.tables import metadata
+
+
+def test_the_migrations_make_the_tables_that_the_code_uses(any_store):
+    with Database(store_url(any_store)).read() as db:
+        context = MigrationContext.configure(db, opts={"version_table": VERSION_TABLE})
+        assert (compare_metadata(context, metadata), context.get_current_revision()) == ([], FORMAT)
+
+
+WRITER = """
+import sys, downwind, downwind.client, downwind.store.migrations
+print(flush=True)
+sys.stdin.read()
+client = downwind.connect(sys.argv[1])
+for n in range(4):
+    client.record(f"job{sys.argv[2]}.{n}", status="failed", reads=["shared"], writes=["hub", f"t{n}"])
+    client.record("common", status="failed", writes=["hub"])
+"""
+
+
+def test_many_processes_create_and_write_one_store_at_once(any_store):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    writers = [subprocess.Popen([sys.executable, "-c", WRITER, any_store, str(n)], **pipes) for n in range(8)]
+    for writer in writers:
+        writer.stdout.readline()
+    for writer in writers:
+        writer.stdin.close()
+    assert [writer.wait() for writer in writers] == [0] * 8
+    assert len(downwind.connect(any_store).incidents()) == 8 * 4 + 1
+
+
+def test_a_busy_store_is_waited_for_until_the_timeout(client, store, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "store.db", isolation_level=None, check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert client.check("job").action == "proceed", "a reader waits for no writer"
+        with pytest.raises(downwind.StoreError, match="locked"):
+            downwind.connect(store, timeout=0.05).record("job")
+        threading.Timer(0.2, other.rollback).start()
+        client.record("job", status="failed")
+    assert len(client.incidents()) == 1
+
+
+def test_a_newer_store_is_refused_and_left_alone(client, store, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "store.db", isolation_level=None)) as db:
+        db.execute(f"UPDATE {VERSION_TABLE} SET version_num = '9999'")
+    with pytest.raises(downwind.StoreError, match="Upgrade Downwind"):
+        downwind.connect(store)
+
+
+def test_the_default_store_is_under_the_home_folder(tmp_path):
+    downwind.connect().record("job")
+    assert (tmp_path / ".downwind" / "store.db").exists()
+
+
+def test_an_unusable_store_is_named_without_its_password(tmp_path, postgres):
+    (tmp_path / "notes.txt").write_text("not a database, and long enough to look at " * 9)
+    missing = postgres().replace("downwind@", "downwind:hunter2@") + "_missing"
+    for store in (tmp_path / "no" / "store.db", tmp_path / "notes.txt", missing):
+        with pytest.raises(downwind.StoreError, match="Cannot use the store") as caught:
+            downwind.connect(store)
+        assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("store", ["mysql://host/db", "sqlite://", "://"])
+def test_other_kinds_of_store_are_refused(store):
+    with pytest.raises(downwind.InputError, match="SQLite file"):
+        downwind.connect(store)
