@@ -1,0 +1,88 @@
+"""`check`, `override`, `pause` and `resume`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from downwind.cli.output import Exit, Json, Reason, say, say_json
+from downwind.cli.session import session
+
+Job = Annotated[str, typer.Argument(help="A job: dag_id.task_id, or its unambiguous end.")]
+
+
+def check(
+    context: typer.Context,
+    job: Job,
+    partition: Annotated[str | None, typer.Option(help="A key, or START/END.")] = None,
+    reads: Annotated[list[str] | None, typer.Option(help="A dataset that it will also read. Repeatable.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show a job's verdict. Exits 1 if it is blocked, unless a person has overridden it."""
+    from downwind.client import names
+    from downwind.errors import UnknownNameError
+    from downwind.gate.wording import explain
+
+    verdict = session(context).client().check(job, partition=partition, reads=reads or ())
+    with session(context).host().read() as db:
+        for find, name in [(names.dataset, each) for each in reads] if reads else [(names.job, job)]:
+            try:
+                find(db, name)
+            except UnknownNameError as unknown:
+                say((f"Warning: {unknown}", "yellow"), error=True)
+    if as_json:
+        say_json(verdict)
+    else:
+        say(explain(verdict, heading="Blocked" if verdict.holds else None, advice=True))
+    if verdict.action == "block" and verdict.override is None:
+        raise typer.Exit(Exit.FOUND)
+
+
+def override(
+    context: typer.Context,
+    job: Job,
+    reason: Reason,
+    duration: Annotated[str, typer.Option("--for", help="How long, such as 30m or 2h.")] = "1h",
+    as_json: Json = False,
+) -> None:
+    """Let one job run for a time, whatever its verdict."""
+    from downwind.model.moment import now, show_instant
+
+    made = session(context).client().override(job, duration, reason=reason)
+    if as_json:
+        say_json(made)
+    else:
+        say(f"{made.job} may run until {show_instant(made.until or now())}. What it builds from marked data is marked.")
+
+
+def pause(
+    context: typer.Context,
+    duration: Annotated[str | None, typer.Option("--for", help="How long. By default, until resume.")] = None,
+    reason: Reason = "",
+    as_json: Json = False,
+) -> None:
+    """Stop holding any task. Recording goes on."""
+    from downwind.model.moment import show_instant
+
+    made = session(context).client().pause(duration, reason=reason)
+    if as_json:
+        say_json(made)
+    else:
+        until = show_instant(made.until) if made.until else "you run: downwind resume"
+        say(f"The gate is paused and held tasks will start. It holds nothing until {until}")
+
+
+def resume(
+    context: typer.Context,
+    job: Annotated[str | None, typer.Argument(help="End this job's override, and not the pause.")] = None,
+    as_json: Json = False,
+) -> None:
+    """End the pause, or one job's override."""
+    ended = session(context).client().resume(job)
+    if as_json:
+        say_json({"ended": ended})
+    elif job:
+        say(f"The override of {job} has ended." if ended else f"{job} had no override.")
+    else:
+        say("The gate is on again." if ended else "The gate was not paused.")

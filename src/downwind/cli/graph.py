@@ -1,0 +1,114 @@
+"""`impact`, `upstream` and `labels`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from downwind.cli.output import Json, Part, count, say, say_json
+from downwind.cli.session import session
+
+if TYPE_CHECKING:
+    from downwind.governance.labels import Labels
+    from downwind.graph.trees import Branch
+
+Name = Annotated[str, typer.Argument(help="TABLE or TABLE.COLUMN, or its unambiguous end.")]
+Depth = Annotated[int | None, typer.Option(min=1, help="Show only this many levels.")]
+_MOST_LINES = 500
+
+
+def impact(context: typer.Context, name: Name, depth: Depth = None, as_json: Json = False) -> None:
+    """Show all that depends on a table or a column."""
+    _tree(context, name, depth, down=True, as_json=as_json)
+
+
+def upstream(context: typer.Context, name: Name, depth: Depth = None, as_json: Json = False) -> None:
+    """Show all that a table or a column depends on."""
+    _tree(context, name, depth, down=False, as_json=as_json)
+
+
+def labels(context: typer.Context, name: Name, as_json: Json = False) -> None:
+    """Show the tags and sensitivity of a table's columns, with the path behind each."""
+    from downwind.client import exploring, names
+
+    host = session(context).host()
+    with host.read() as db:
+        config = host.source.current(db)
+        dataset, column = (name, None) if name in config.datasets else names.dataset_or_column(db, name)
+        table, labeller = exploring.labeller(db, config, dataset)
+    columns = labeller.of(table, [column] if column else labeller.columns(table))
+    together = labeller.unite(origin for found in columns.values() for origin in found.origins)
+    if as_json:
+        say_json({"dataset": table, "tags": together.tags, "sensitivity": together.sensitivity, "columns": columns})
+        return
+    say((f"{table}.{column}" if column else str(table), "bold"), "  ", _summary(together))
+    for each, found in columns.items():
+        if found.origins and not column:
+            say("  ", ("any other column" if each == "*" else each, "cyan"), "  ", _summary(found))
+        for origin in found.origins:
+            why = " -> ".join(map(str, origin.path)) if len(origin.path) > 1 else "declared here"
+            say("  " if column else "    ", f"{origin.label.name}: ", (why, "dim"))
+
+
+def _summary(found: Labels) -> Part:
+    words = [*sorted(found.tags), *filter(None, [found.sensitivity])]
+    return (", ".join(words), "magenta") if words else ("no labels", "dim")
+
+
+def _tree(context: typer.Context, name: str, depth: int | None, *, down: bool, as_json: bool) -> None:
+    from downwind.client import exploring
+    from downwind.client.overview import consumers_of
+
+    host = session(context).host()
+    with host.read() as db:
+        config, root = host.source.current(db), exploring.tree(db, name, down=down)
+    every = list(_flatten(root))
+    shown = [line for line in every if depth is None or line[1] <= depth]
+    datasets = {branch.dataset for branch, *_ in every if branch.dataset}
+    consumers = list(consumers_of(datasets, config)) if down else []
+    if as_json:
+        nodes = [_node(branch, level) for branch, level, _ in shown]
+        say_json({"nodes": nodes, "consumers": consumers, "complete": len(shown) == len(every)})
+        return
+    for branch, _, guide in shown[:_MOST_LINES]:
+        say((guide, "dim"), *_label(branch, down=down))
+    if hidden := len(every) - len(shown[:_MOST_LINES]):
+        say((f"This is cut short: {hidden} more lines. For all of it, use --json with no --depth.", "yellow"))
+    for consumer in consumers:
+        owner = f", owner {consumer.owner}" if consumer.owner else ""
+        say("Consumer: ", (consumer.name, "magenta"), f" ({consumer.tier} {consumer.kind}{owner})")
+    jobs = {branch.job for branch, *_ in every if branch.job}
+    side = "downstream" if down else "upstream"
+    say(f"{count(len(datasets - {root.dataset}), 'dataset')} and {count(len(jobs), 'job')} recorded {side}.")
+
+
+def _flatten(root: Branch) -> Iterator[tuple[Branch, int, str]]:
+    """Each branch in reading order, with its depth and the guide lines before it."""
+    pending = [(root, 0, "", "")]
+    while pending:
+        branch, level, guide, indent = pending.pop()
+        yield branch, level, guide
+        for index, child in enumerate(reversed(branch.branches)):
+            pending.append(
+                (child, level + 1, indent + ("├── " if index else "└── "), indent + ("│   " if index else "    "))
+            )
+
+
+def _node(branch: Branch, depth: int) -> dict[str, Any]:
+    names = ("dataset", "columns", "job", "via", "repeated")
+    return {"depth": depth} | {name: getattr(branch, name) for name in names}
+
+
+def _label(branch: Branch, *, down: bool) -> Iterator[Part]:
+    from downwind.gate.wording import listed
+
+    if branch.dataset:
+        yield str(branch.dataset), "bold"
+        yield "" if "*" in branch.columns else f" ({listed(sorted(branch.columns))})", "cyan"
+        yield f"  {'by' if down else 'read by'} {branch.job}" if branch.job else ""
+    else:
+        yield f"read by {branch.job}" if down else f"written by {branch.job}, from no known dataset"
+    yield f"  [{branch.via}]" if branch.via else "", "yellow"
+    yield "  (expanded elsewhere)" if branch.repeated else "", "dim"

@@ -1,0 +1,96 @@
+"""`incident open`, `resolve`, `dismiss` and `show`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from downwind.cli.output import Json, Reason, count, heading, rows, say, say_json
+from downwind.cli.session import session
+
+app = typer.Typer(help="Open, end or look at an incident.", no_args_is_help=True)
+
+Number = Annotated[int, typer.Argument(metavar="ID", help="The incident's number.")]
+_MOST_ENTRIES = 50
+
+
+@app.command("open")
+def open_(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="DATASET", help="TABLE or TABLE.COLUMN.")],
+    column: Annotated[list[str] | None, typer.Option(help="A column that is bad. Repeatable.")] = None,
+    partition: Annotated[str | None, typer.Option(help="A key, or START/END.")] = None,
+    since: Annotated[str | None, typer.Option(help="Since when: a time, or a duration ago such as 3h.")] = None,
+    reason: Reason = "",
+    as_json: Json = False,
+) -> None:
+    """Say that a dataset is bad."""
+    from downwind.client import names
+    from downwind.model.moment import parse_past
+
+    with session(context).host().read() as db:
+        dataset, named = names.dataset_or_column(db, name)
+    columns = [*filter(None, [named]), *(part for each in column or () for part in each.split(","))]
+    start = None if since is None else parse_past(since)
+    incident = (
+        session(context)
+        .client()
+        .open_incident(dataset, columns=columns, partition=partition, since=start, reason=reason)
+    )
+    if as_json:
+        say_json(incident)
+    else:
+        say(f"Opened incident {incident.id} on {dataset}. Once it is fixed: downwind incident resolve {incident.id}")
+
+
+@app.command()
+def resolve(context: typer.Context, number: Number, reason: Reason = "", as_json: Json = False) -> None:
+    """Say that the source is fixed. What was built from it recovers as its jobs run."""
+    client = session(context).client()
+    incident = client.resolve(number, reason=reason)
+    if as_json:
+        say_json(incident)
+    elif incident.closed_at:
+        say(f"Incident {number} is closed.")
+    else:
+        left = sum(number in step.incidents for step in client.recovery_plan())
+        say(f"Incident {number} is resolved. It closes after {count(left, 'more job')}: downwind recover")
+
+
+@app.command()
+def dismiss(context: typer.Context, number: Number, reason: Reason = "", as_json: Json = False) -> None:
+    """Drop all of an incident's marks, releasing everything at once."""
+    incident = session(context).client().dismiss(number, reason=reason)
+    if as_json:
+        say_json(incident)
+    else:
+        say(f"Incident {number} is dismissed.")
+
+
+@app.command()
+def show(context: typer.Context, number: Number, as_json: Json = False) -> None:
+    """Show an incident's marks and its timeline."""
+    from downwind.gate.wording import describe, marked
+    from downwind.model.moment import show_instant
+    from downwind.store import marks
+
+    client = session(context).client()
+    incident, timeline = client.incident(number), client.timeline(number)
+    with session(context).host().read() as db:
+        standing = [mark for mark in marks.standing(db) if mark.incident == number and mark.dataset]
+    if as_json:
+        say_json({"incident": incident, "marks": standing, "timeline": timeline})
+        return
+    state = f"Closed at {show_instant(incident.closed_at)}" if incident.closed_at else "Open"
+    say((f"{state}: ", "bold"), describe(incident))
+    if standing:
+        heading("Marks")
+        rows([marked(mark), mark.kind, mark.job or "", "only warns" * bool(mark.excuse)] for mark in standing)
+    heading("Timeline")
+    if len(timeline) > _MOST_ENTRIES:
+        say(f"  ...{len(timeline) - _MOST_ENTRIES} earlier entries: add --json")
+    rows(
+        [show_instant(each.at), each.what, each.job or each.actor, each.partition or "", each.run or each.reason]
+        for each in timeline[-_MOST_ENTRIES:]
+    )

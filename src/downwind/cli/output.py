@@ -1,0 +1,81 @@
+"""Printing. Names and reasons are users' text: nothing in them is markup, and no escape reaches the terminal."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from enum import IntEnum
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from downwind.model.dataset import Dataset
+from downwind.model.partition import Range
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Reason = Annotated[str, typer.Option(help="Why, for the record.")]
+Part = str | tuple[str, str]
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_DERIVED = ("action", "holds")
+
+
+class Exit(IntEnum):
+    FOUND = 1
+    MISTAKE = 2
+    UNAVAILABLE = 3
+
+
+def say(*parts: Part, error: bool = False) -> None:
+    """Print one line from pieces of text, each plain or with a style."""
+    styled = [(part, "") if isinstance(part, str) else part for part in parts]
+    text = Text.assemble(*((_CONTROL.sub("?", words), style) for words, style in styled))
+    Console(stderr=error, highlight=False).print(text, soft_wrap=True)
+
+
+def complain(message: str) -> None:
+    say((message, "red"), error=True)
+
+
+def heading(title: str) -> None:
+    say("\n", (title, "bold underline"))
+
+
+def rows(table: Iterable[Iterable[Part]]) -> None:
+    """Indented columns that are never cut short or folded, so that a name can be copied."""
+    lines = [[(cell, "") if isinstance(cell, str) else cell for cell in row] for row in table]
+    widths = [max(len(words) for words, _ in column) for column in zip(*lines, strict=True)]
+    for line in lines:
+        last = max((index for index, (words, _) in enumerate(line) if words), default=0)
+        cells = [(words.ljust(widths[i] + 2) if i < last else words, style) for i, (words, style) in enumerate(line)]
+        say("  ", *(cell for i, cell in enumerate(cells) if widths[i]))
+
+
+def say_json(value: Any) -> None:
+    typer.echo(json.dumps(plain(value), indent=2))
+
+
+def plain(value: Any) -> Any:
+    if isinstance(value, Dataset):
+        return value.uri
+    if isinstance(value, Range):
+        return str(value)
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if dataclasses.is_dataclass(value):
+        names = [field.name for field in dataclasses.fields(value)] + [n for n in _DERIVED if hasattr(value, n)]
+        return {name: plain(getattr(value, name)) for name in names}
+    if isinstance(value, Mapping) or hasattr(value, "_asdict"):
+        return {key: plain(item) for key, item in (value if isinstance(value, Mapping) else value._asdict()).items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [plain(item) for item in (value if isinstance(value, list | tuple) else sorted(value))]
+    return value
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

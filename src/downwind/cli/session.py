@@ -1,0 +1,65 @@
+"""The store, the configuration and the orchestrators that one command works with."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL
+
+    from downwind.client import Client
+    from downwind.client.configuration import ConfigSource
+    from downwind.client.hosting import Host
+
+
+class Session:
+    def __init__(self, store: str | None, config: str | None) -> None:
+        self._store, self._config = store, config
+
+    @cached_property
+    def orchestrators(self) -> dict[str, Any]:
+        """Each host's additions to the command, found by entry point since the core imports no host."""
+        from importlib.metadata import entry_points
+
+        return {point.name: point.load() for point in entry_points(group="downwind.hosts")}
+
+    def with_config(self, path: str) -> Session:
+        return Session(self._store, path)
+
+    def present(self) -> dict[str, Any]:
+        """The orchestrators that are set up on this machine."""
+        return {name: each for name, each in self.orchestrators.items() if each.is_present()}
+
+    def host(self, *, forgiving: bool = False) -> Host:
+        from downwind.client.hosting import Host
+
+        return Host("", self._url(), self._source(forgiving=forgiving))
+
+    def client(self) -> Client:
+        from downwind.client import Client
+        from downwind.client.context import Context
+        from downwind.store.database import Database
+
+        return Client(Context(Database(self._url()), self._source(forgiving=False)))
+
+    def _url(self) -> URL:
+        from downwind.store.database import store_url
+
+        return store_url(self._store or self._setting("store"))
+
+    def _source(self, *, forgiving: bool) -> ConfigSource:
+        from downwind.client.configuration import ConfigSource
+
+        path = self._config or self._setting("config")
+        return ConfigSource(path, folder=self._setting("dags_folder"), forgiving=forgiving)
+
+    def _setting(self, name: str) -> str | None:
+        return next(filter(None, (each.setting(name) for each in self.orchestrators.values())), None)
+
+
+def session(context: typer.Context) -> Session:
+    found: Session = context.obj
+    return found

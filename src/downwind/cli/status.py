@@ -1,0 +1,129 @@
+"""`status` and `recover`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from downwind.cli.output import Exit, Json, Part, count, heading, plain, rows, say, say_json
+from downwind.cli.session import session
+
+if TYPE_CHECKING:
+    from downwind.client.overview import Affected, Overview
+    from downwind.model.incident import Incident
+    from downwind.model.verdict import Step
+
+_MOST_JOBS = 40
+_WHY = {"failed": "failed", "check": "its check failed", "held": "was held", "inherited": "ran on affected data"}
+
+
+def status(context: typer.Context, as_json: Json = False) -> None:
+    """Show what is broken, who is affected and what to run next."""
+    from downwind.client.overview import overview
+    from downwind.gate.wording import describe
+    from downwind.model.moment import show_instant
+
+    host = session(context).host()
+    with host.read() as db:
+        found = overview(db, host.source.current(db))
+    if as_json:
+        say_json(found)
+        return
+    for override in found.overrides:
+        what = f"{override.job} is overridden" if override.job else "The gate is paused"
+        until = f" until {show_instant(override.until)}" if override.until else ""
+        say((f"{what}{until} ({override.actor}{': ' * bool(override.reason)}{override.reason}).", "yellow"))
+    if not found.incidents:
+        say(("No open incidents.", "green"), f" {count(found.known_jobs, 'job')} recorded.")
+        return
+    say((count(len(found.incidents), "open incident"), "bold red"), f", reaching {count(len(found.jobs), 'job')}.")
+    heading("What is broken")
+    for incident in found.incidents:
+        say("  ", describe(incident))
+        say("    ", (_marked(found, incident), "dim"))
+    if found.jobs or found.consumers:
+        heading("Who is affected")
+        _show_affected(found)
+    heading("What to run next")
+    _show_plan(found.plan, found.incidents)
+
+
+def recover(
+    context: typer.Context,
+    run: Annotated[bool, typer.Option("--run", help="Have the orchestrator run the plan, in order.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Also repeat jobs that write nothing.")] = False,
+    timeout: Annotated[str, typer.Option(help="How long to wait for each job.")] = "1h",
+    as_json: Json = False,
+) -> None:
+    """Print the recovery plan, or run it."""
+    from downwind.client.arguments import duration
+    from downwind.client.rerunning import run_plan
+
+    client, limit, done = session(context).client(), duration(timeout), []
+    if not as_json:
+        _show_plan(client.recovery_plan(), client.incidents(), hint=not run)
+    if run:
+        for progress in run_plan(session(context).host(), include_non_writers=everything, timeout=limit):
+            done.append(progress)
+            if not as_json:
+                style = {"rebuilt": "green", "failed": "red", "left": "yellow"}.get(progress.result, "")
+                say((f"{progress.result:<8}", style), progress.job, f": {progress.message}" * bool(progress.message))
+    plan = client.recovery_plan()
+    if as_json:
+        say_json({"plan": plan, "ran": plain(done)})
+    elif done:
+        say(f"{count(len(plan), 'job')} still to run." if plan else ("Everything is rebuilt.", "green"))
+    if run and plan:
+        raise typer.Exit(Exit.FOUND)
+
+
+def _marked(found: Overview, incident: Incident) -> str:
+    from downwind.gate.wording import listed, marked
+
+    names = dict.fromkeys(marked(mark) for mark in found.marks if mark.incident == incident.id and mark.dataset)
+    return f"{'behind' if incident.stale else 'bad'}: {listed(list(names))}" if names else "it marks no dataset"
+
+
+def _show_affected(found: Overview) -> None:
+    from downwind.gate.wording import listed
+
+    lines: list[list[Part]] = [
+        [(each.tier, "magenta"), each.name, f"{each.kind} on {listed(list(map(str, each.datasets)), 3)}", each.owner]
+        for each in found.consumers
+    ]
+    for job in found.jobs[:_MOST_JOBS]:
+        incidents = listed([str(finding.incident.id) for finding in job.verdict.findings], 3)
+        reads = f"reads {job.verdict.findings[0].path[-1]} (incident {incidents})"
+        lines.append([_state(job), job.verdict.job, reads, job.owner])
+    rows(lines)
+    if len(found.jobs) > _MOST_JOBS:
+        say(f"  ...and {len(found.jobs) - _MOST_JOBS} more: downwind status --json")
+
+
+def _state(job: Affected) -> Part:
+    if job.waiting:
+        return "held", "red"
+    if job.verdict.holds:
+        return "blocked", "red"
+    return ("would be held" if job.verdict.action == "block" else "warned"), "yellow"
+
+
+def _show_plan(plan: Sequence[Step], incidents: Sequence[Incident], *, hint: bool = True) -> None:
+    from downwind.gate.wording import listed
+
+    unresolved = [each for each in incidents if each.kind == "person" and not each.recovered_at]
+    for incident in unresolved:
+        say(f"  Fix {incident.datasets[0]}, then run: downwind incident resolve {incident.id}")
+    if not plan and not unresolved:
+        say(("Nothing needs to run.", "green"))
+    lines: list[list[Part]] = []
+    for number, step in enumerate(plan, 1):
+        notes = [_WHY[step.why], *([f"partition {listed(step.partitions, 3)}"] if step.partitions else [])]
+        notes += ["only appends, so a repeat may duplicate rows"] if step.appends and step.why == "inherited" else []
+        notes += [] if step.writes or step.why == "check" else ["writes nothing"]
+        lines.append([f"{number}.", (step.job, "bold"), "; ".join(notes)])
+    rows(lines)
+    if hint and any(step.host for step in plan):
+        say("  To run these in order: downwind recover --run")

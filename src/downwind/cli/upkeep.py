@@ -1,0 +1,93 @@
+"""`apply`, `tick`, `doctor` and `demo`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Annotated, Any
+
+import typer
+
+from downwind.cli.output import Exit, Json, complain, count, plain, rows, say, say_json
+from downwind.cli.session import Session, session
+from downwind.errors import ConfigError
+
+NoHosts = Annotated[bool, typer.Option("--no-hosts", help="Leave out the orchestrators set up on this machine.")]
+_STYLES = {"ok": "green", "note": "cyan", "warning": "yellow", "problem": "red"}
+
+
+def apply(
+    context: typer.Context,
+    path: Annotated[str | None, typer.Argument(help="The file. By default, the one that other commands use.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only check the file.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Check the configuration and publish it to the store, for processes that have no file."""
+    host = (session(context).with_config(path) if path else session(context)).host()
+    if (loaded := host.source.own()) is None:
+        raise ConfigError("There is no downwind.yml here or in the DAGs folder. Give its path: downwind apply PATH")
+    changed = False
+    if not dry_run:
+        with host.write() as db:
+            changed = host.source.publish(db)
+    if as_json:
+        say_json({"file": loaded.origin, "published": changed, "configuration": loaded.raw})
+    else:
+        say(f"{loaded.origin} is valid" + ("." if dry_run else ", and published." if changed else ", and unchanged."))
+
+
+def tick(context: typer.Context, no_hosts: NoHosts = False, as_json: Json = False) -> None:
+    """Do the periodic work once. Airflow's API server does this by itself."""
+    from downwind import tick as periodic
+
+    host = session(context).host(forgiving=True)
+    report = periodic.tick(host)
+    with _orchestrators(session(context), no_hosts) as present:
+        reconciled = [name for name, each in present.items() if each.reconcile(host)]
+    if as_json:
+        say_json(plain(report) | {"reconciled": reconciled})
+    else:
+        done = {
+            f"recorded {count(report.drained, 'spooled run')}": report.drained,
+            "published the configuration": report.published,
+            f"retired {count(report.retired_outputs, 'output')}": report.retired_outputs,
+            f"retired {count(report.retired_jobs, 'job')}": report.retired_jobs,
+            "left retiring to another process that is at it": report.skipped,
+            f"reconciled with {', '.join(reconciled)}": reconciled,
+        }
+        say(f"Tick: {'; '.join(words for words, did in done.items() if did) or 'nothing to do'}.")
+    if report.config_error:
+        complain(f"Error: the configuration was not published. {report.config_error}")
+        raise typer.Exit(Exit.MISTAKE)
+
+
+def doctor(context: typer.Context, no_hosts: NoHosts = False, as_json: Json = False) -> None:
+    """Check the store, the configuration, the tick and the orchestrators. Exits 1 on a problem."""
+    from downwind.client.diagnosis import Level, diagnose
+
+    host = session(context).host(forgiving=True)
+    symptoms = list(diagnose(host))
+    with _orchestrators(session(context), no_hosts) as present:
+        symptoms += [symptom for each in present.values() for symptom in each.diagnose(host)]
+    if as_json:
+        say_json({"symptoms": symptoms})
+    else:
+        rows([(each.level, _STYLES[each.level]), each.topic, each.message] for each in symptoms)
+    if any(each.level is Level.PROBLEM for each in symptoms):
+        raise typer.Exit(Exit.FOUND)
+
+
+def demo(
+    context: typer.Context,
+    keep: Annotated[bool, typer.Option("--keep", help="Leave Airflow up, and print its address and login.")] = False,
+) -> None:
+    """Start a real Airflow in a scratch folder, break a small shop, and watch it recover."""
+    session(context).orchestrators["airflow"].demo(keep=keep)
+
+
+@contextmanager
+def _orchestrators(found: Session, none: bool) -> Iterator[dict[str, Any]]:
+    """Airflow logs to standard output, where it would spoil our JSON."""
+    with redirect_stdout(sys.stderr):
+        yield {} if none else found.present()
