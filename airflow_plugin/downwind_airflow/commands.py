@@ -1,0 +1,82 @@
+"""What Airflow adds to the `downwind` command, which finds this module by its entry point.
+
+Importing Airflow is slow and writes to its home, so that waits until a command needs it.
+"""
+
+from __future__ import annotations
+
+import configparser
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from downwind.client.diagnosis import Level, Symptom
+from downwind.client.hosting import Host
+from downwind.errors import HostError
+
+
+def setting(name: str) -> str | None:
+    """`store` or `config` as Airflow would see it, so that the command and the tasks use the same ones."""
+    section, key = ("core", name) if name == "dags_folder" else ("downwind", name)
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    with suppress(configparser.Error, UnicodeError):
+        parser.read(_config_file())
+    return os.environ.get(f"AIRFLOW__{section}__{key}".upper()) or parser.get(section, key, fallback=None) or None
+
+
+def is_present() -> bool:
+    """Whether this machine has an Airflow that is set up, and not just installed."""
+    return find_spec("airflow") is not None and (
+        _config_file().exists() or "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN" in os.environ
+    )
+
+
+def reconcile(host: Host) -> bool:
+    from downwind_airflow import reconciling, settings
+
+    try:
+        return reconciling.reconcile(Host(settings.option("host_name"), host.store, host.source), sweep=True)
+    except SQLAlchemyError as error:
+        cause = str(getattr(error, "orig", error)).partition("\n")[0]
+        raise HostError(f"Cannot use Airflow's database: {cause}. Check AIRFLOW_HOME, or add --no-hosts.") from None
+
+
+def diagnose(host: Host) -> Iterator[Symptom]:
+    import airflow
+    from airflow.plugins_manager import get_plugin_info
+
+    from downwind.store.database import shown, store_url
+    from downwind_airflow import internals, settings
+
+    if not any(plugin["name"] == "downwind" for plugin in get_plugin_info()):
+        yield Symptom(Level.PROBLEM, "airflow", "Airflow does not load the plugin. Install Downwind beside it.")
+    elif missing := internals.verify():
+        advice = "Tasks run unharmed, but may not be gated or recorded. Upgrade Downwind."
+        yield Symptom(
+            Level.PROBLEM, "airflow", f"Airflow {airflow.__version__} has moved {', '.join(missing)}. {advice}"
+        )
+    else:
+        yield Symptom(Level.OK, "airflow", f"Airflow {airflow.__version__} loads the plugin, and has all that it uses.")
+    if not settings.enabled():
+        yield Symptom(Level.WARNING, "airflow", "[downwind] enabled is false, so nothing is recorded or held.")
+    if why := settings.unshared_store():
+        yield Symptom(Level.PROBLEM, "airflow", f"The gate is unavailable. {why}")
+    if (theirs := store_url(settings.named_store())) != host.store:
+        yield Symptom(Level.WARNING, "airflow", f"Airflow uses another store: {shown(theirs)}.")
+
+
+def demo(*, keep: bool) -> None:
+    if find_spec("airflow") is None or find_spec("airflow.providers.duckdb") is None:
+        raise HostError("The demo needs Airflow and DuckDB: pip install 'downwind[demo]'")
+    from downwind_airflow.demo.story import tell
+
+    tell(keep=keep)
+
+
+def _config_file() -> Path:
+    home = Path(os.environ.get("AIRFLOW_HOME") or "~/airflow")
+    return Path(os.environ.get("AIRFLOW_CONFIG") or home / "airflow.cfg").expanduser()

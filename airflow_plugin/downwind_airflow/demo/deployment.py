@@ -1,0 +1,198 @@
+"""A throwaway Airflow on loopback. Its components start one by one, since `standalone` binds every interface."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import httpx
+
+from downwind.errors import HostError
+
+T = TypeVar("T")
+
+USER = "admin"
+_COMPONENTS = {
+    "api-server": (),
+    "dag-processor": (),
+    "scheduler": ("--skip-serve-logs",),
+    "triggerer": ("--skip-serve-logs",),
+}
+
+
+class Deployment:
+    """Nothing of the caller's own Airflow or Downwind settings reaches it, and it writes only under `home`."""
+
+    def __init__(self, home: Path, settings: Mapping[str, str] | None = None) -> None:
+        self.home, self.dags, self.password = home, home / "dags", secrets.token_urlsafe(9).strip("-")
+        port = free_port()
+        self.url, self.store = f"http://127.0.0.1:{port}", f"sqlite:///{home}/downwind.db"
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "DOWNWIND"))}
+        self.environment = inherited | {
+            "AIRFLOW_HOME": str(home),
+            "AIRFLOW__API__BASE_URL": self.url,
+            "AIRFLOW__API__HOST": "127.0.0.1",
+            "AIRFLOW__API__PORT": str(port),
+            "AIRFLOW__API__WORKERS": "1",
+            "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_hex(32),
+            "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
+            "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+            "AIRFLOW__CORE__PARALLELISM": "4",
+            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(home / "passwords.json"),
+            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin",
+            "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.3",
+            "AIRFLOW__DOWNWIND__TICK_INTERVAL": "1",
+            "DOWNWIND_SPOOL": str(home / "spool"),
+            "DOWNWIND_STORE": self.store,
+            "NO_PROXY": "127.0.0.1,localhost",
+            "no_proxy": "127.0.0.1,localhost",
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
+            **(settings or {}),
+        }
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._http = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+        self.dags.mkdir(parents=True, exist_ok=True)
+
+    def migrate(self) -> None:
+        (self.home / "passwords.json").write_text(json.dumps({USER: self.password}))
+        process = self._spawn("db", "migrate")
+        if process.wait() != 0:
+            raise HostError(f"Airflow could not create its database.\n{self._last_words('db')}")
+        del self.processes["db"]
+
+    def start(self, components: Sequence[str], dag_ids: Sequence[str]) -> None:
+        for name in components:
+            self._spawn(name, *_COMPONENTS[name])
+        self.until(self._log_in, "Airflow's API server to start")
+
+        def parsed() -> bool:
+            if errors := self.api("GET", "importErrors")["import_errors"]:
+                raise HostError(f"Airflow cannot import {errors[0]['filename']}:\n{errors[0]['stack_trace']}")
+            return {dag["dag_id"] for dag in self.api("GET", "dags?limit=100")["dags"]} >= set(dag_ids)
+
+        self.until(parsed, "Airflow to read the DAGs")
+
+    def stop(self) -> None:
+        """Each component leads a process group of its own, which holds its workers and their tasks."""
+        for sign, patience in ((signal.SIGTERM, 5), (signal.SIGKILL, 10)):
+            for process in self.processes.values():
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, sign)
+            deadline = time.monotonic() + patience
+            for process in self.processes.values():
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(max(deadline - time.monotonic(), 0))
+        self.processes.clear()
+        self._http.close()
+
+    def api(self, method: str, path: str, body: Any = None) -> Any:
+        try:
+            response = self._http.request(method, f"/api/v2/{path}", json=body, headers={"Accept": "application/json"})
+        except httpx.HTTPError as error:
+            raise HostError(f"Airflow did not answer {method} {path}: {error}") from None
+        if response.is_error:
+            raise HostError(f"Airflow answered {method} {path} with {response.status_code}: {response.text[:300]}")
+        return response.json() if response.content else None
+
+    def trigger(self, dag_id: str, run_id: str, **more: Any) -> None:
+        self.api("POST", f"dags/{dag_id}/dagRuns", {"dag_run_id": run_id, "logical_date": None, **more})
+
+    def tasks(self, dag_id: str, run_id: str) -> list[dict[str, Any]]:
+        found: list[dict[str, Any]] = self.api("GET", f"{_run(dag_id, run_id)}/taskInstances?limit=100")[
+            "task_instances"
+        ]
+        return found
+
+    def task(self, job: str, run_id: str, map_index: int = -1) -> dict[str, Any]:
+        dag_id, _, task_id = job.partition(".")
+        return next(
+            (t for t in self.tasks(dag_id, run_id) if (t["task_id"], t["map_index"]) == (task_id, map_index)), {}
+        )
+
+    def log(self, job: str, run_id: str, try_number: int = 1) -> list[dict[str, Any]]:
+        dag_id, _, task_id = job.partition(".")
+        entries = self.api("GET", f"{_run(dag_id, run_id)}/taskInstances/{task_id}/logs/{try_number}")["content"]
+        return [entry for entry in entries if isinstance(entry, dict)]
+
+    def finish(self, dag_id: str, run_id: str) -> str:
+        """Wait for a run to end, and return its state."""
+
+        def ended() -> str | None:
+            state: str = self.api("GET", _run(dag_id, run_id))["state"]
+            return state if state in ("success", "failed") else None
+
+        return self.until(ended, f"the {dag_id} DAG to end")
+
+    def reach(self, job: str, run_id: str, state: str, map_index: int = -1) -> dict[str, Any]:
+        """Wait for a task to be in a state, and give up as soon as it has ended in another."""
+
+        def reached() -> dict[str, Any] | None:
+            task = self.task(job, run_id, map_index)
+            if task.get("state") != state and task.get("state") in ("success", "failed", "skipped"):
+                raise HostError(f"{job} ended as {task['state']}, and was expected to be {state}.")
+            return task if task.get("state") == state else None
+
+        return self.until(reached, f"{job} to be {state}")
+
+    def until(self, look: Callable[[], T | None], what: str, timeout: float = 180) -> T:
+        deadline = time.monotonic() + timeout
+        while not (found := look()):
+            for name, process in self.processes.items():
+                if process.poll() is not None:
+                    raise HostError(f"Airflow's {name} stopped.\n{self._last_words(name)}")
+            if time.monotonic() > deadline:
+                raise HostError(f"Gave up waiting for {what} after {timeout:.0f} seconds.")
+            time.sleep(0.4)
+        return found
+
+    def downwind(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        return self.command("downwind", *arguments)
+
+    def command(self, module: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+        command = [sys.executable, "-m", module, *arguments]
+        return subprocess.run(command, env=self.environment, cwd=self.home, capture_output=True, text=True, check=False)
+
+    def _spawn(self, name: str, *arguments: str) -> subprocess.Popen[bytes]:
+        with (self.home / f"{name}.log").open("ab") as log:
+            self.processes[name] = subprocess.Popen(
+                [sys.executable, "-m", "airflow", name, *arguments],
+                env=self.environment,
+                cwd=self.home,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        return self.processes[name]
+
+    def _log_in(self) -> bool:
+        with suppress(httpx.HTTPError):
+            response = self._http.post("/auth/token", json={"username": USER, "password": self.password})
+            self._http.headers["Authorization"] = f"Bearer {response.raise_for_status().json()['access_token']}"
+            return True
+        return False
+
+    def _last_words(self, name: str) -> str:
+        return "\n".join((self.home / f"{name}.log").read_text(errors="replace").splitlines()[-15:])
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port: int = probe.getsockname()[1]
+        return port
+
+
+def _run(dag_id: str, run_id: str) -> str:
+    return f"dags/{dag_id}/dagRuns/{quote(run_id, safe='')}"

@@ -1,0 +1,331 @@
+"""Every private or undocumented part of Airflow that Downwind touches. `verify` says which have moved.
+
+The first half serves a task's process. The second is the metadata database, which only the tick
+uses: its models are imported there, since a worker must not load them.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import logging
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from sqlalchemy import URL, func, or_, select, tuple_, update
+from sqlalchemy.orm import Session, object_session
+
+_SEAMS = {
+    "airflow.sdk.execution_time.task_runner": "_execute_task RuntimeTaskInstance.get_first_reschedule_date",
+    "airflow.sdk.api.datamodels._generated": "TIRunContext.next_method TIRunContext.dag_run DagRun.partition_key",
+    "airflow.sdk.lineage": "get_hook_lineage_collector NoOpCollector.add_extra NoOpCollector.create_asset",
+    "airflow.sdk": "BaseOperator.pre_execute ObjectStoragePath.open ObjectStoragePath.read_text",
+    "airflow.models.taskinstance": "clear_task_instances TaskInstance.note TaskInstance.updated_at",
+    "airflow.models.taskreschedule": "TaskReschedule.reschedule_date TaskReschedule.ti_id",
+    "airflow.models.dag": "DagModel.is_stale DagModel.has_import_errors DagModel.asset_expression",
+    "airflow.models.dagbag": "DBDagBag.get_dag_for_run DBDagBag.get_latest_version_of_dag",
+    "airflow.models.asset": "TaskOutletAssetReference.asset_id",
+}
+_PATH_METHODS = {"open": None, "read_text": False, "read_bytes": False, "write_text": True, "write_bytes": True}
+_ABSENT = object()
+
+
+def verify() -> list[str]:
+    """The names that this Airflow no longer has."""
+    missing = []
+    for module, names in _SEAMS.items():
+        for name in names.split():
+            try:
+                found = import_module(module)
+                for part in name.split("."):
+                    found = getattr(found, "model_fields", {}).get(part) or getattr(found, part)
+            except (ImportError, AttributeError):
+                missing.append(f"{module}.{name}")
+    return missing
+
+
+def dag_run_of(task_instance: Any) -> Any:
+    return task_instance._ti_context_from_server.dag_run
+
+
+def is_resuming(task_instance: Any) -> bool:
+    return bool(task_instance._ti_context_from_server.next_method)
+
+
+def first_rescheduled_at(task_instance: Any, context: Any) -> datetime | None:
+    found: datetime | None = task_instance.get_first_reschedule_date(context)
+    return found
+
+
+def leave_log_group() -> None:
+    """What is logged before a task's own code would be folded away under "Pre Execute"."""
+    logging.getLogger("downwind").warning("::endgroup::")
+
+
+def before_execute(task: Any, gate: Callable[[Any], None]) -> None:
+    """Run `gate` ahead of the operator's `pre_execute`. It takes itself off first, as some operators get pickled."""
+    original, own = task.pre_execute, vars(task).get("pre_execute", _ABSENT)
+
+    def gated(context: Any) -> Any:
+        _restore(task, "pre_execute", own)
+        gate(context)
+        return original(context)
+
+    def gated_generator(context: Any) -> Any:
+        return (yield from gated(context))
+
+    task.pre_execute = gated_generator if inspect.isgeneratorfunction(original) else gated
+
+
+@contextmanager
+def after_execute(done: Callable[[], None]) -> Iterator[None]:
+    """Call `done` once the task's code has returned, and before Airflow is told so."""
+    from airflow.sdk.execution_time import task_runner
+
+    def wrap(original: Callable[..., Any]) -> Callable[..., Any]:
+        def execute(*args: Any, **kwargs: Any) -> Any:
+            result = original(*args, **kwargs)
+            done()
+            return result
+
+        return execute
+
+    with _wrapped(task_runner, "_execute_task", wrap):
+        yield
+
+
+@contextmanager
+def watch_hooks(ran: Callable[[Any, Mapping[str, Any]], None], touched: Callable[[str, bool], None]) -> Iterator[None]:
+    """Hear what hooks tell Airflow's lineage collector. The collector itself keeps 200 entries, in no order."""
+    from airflow.sdk.lineage import get_hook_lineage_collector
+
+    collector = get_hook_lineage_collector()
+
+    def extra(context: Any, key: str, value: Any) -> None:
+        if key == "sql_job":
+            ran(context, value)
+
+    def asset(written: bool, context: Any, **named: Any) -> None:
+        if uri := named.get("uri") or getattr(collector.create_asset(**named), "uri", None):
+            touched(uri, written)
+
+    with (
+        _wrapped(collector, "add_extra", _then(extra)),
+        _wrapped(collector, "add_input_asset", _then(functools.partial(asset, False))),
+        _wrapped(collector, "add_output_asset", _then(functools.partial(asset, True))),
+    ):
+        yield
+
+
+@contextmanager
+def watch_paths(touched: Callable[[str, bool], None]) -> Iterator[None]:
+    """Airflow reports a path only for `read` and `write` on a file that `open` gave."""
+    from airflow.sdk import ObjectStoragePath
+
+    def used(written: bool | None, path: Any, mode: Any = "r", *_: Any, **__: Any) -> None:
+        touched(str(path), bool(set(mode) & set("wax+")) if written is None else written)
+
+    with ExitStack() as stack:
+        for name, written in _PATH_METHODS.items():
+            stack.enter_context(_wrapped(ObjectStoragePath, name, _then(functools.partial(used, written))))
+        yield
+
+
+def is_airflows_database(url: URL) -> bool:
+    """Under `airflow dags test`, Airflow's own queries run in the task's process."""
+    from airflow import settings
+
+    engines = (getattr(settings, "engine", None), getattr(settings, "async_engine", None))
+    return any(getattr(engine, "url", None) is url for engine in engines)
+
+
+def _then(observe: Callable[..., None]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def wrap(original: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(original)
+        def observed(*args: Any, **kwargs: Any) -> Any:
+            result = original(*args, **kwargs)
+            with suppress(Exception):
+                observe(*args, **kwargs)
+            return result
+
+        return observed
+
+    return wrap
+
+
+@contextmanager
+def _wrapped(owner: Any, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
+    own = vars(owner).get(name, _ABSENT)
+    setattr(owner, name, wrap(getattr(owner, name)))
+    try:
+        yield
+    finally:
+        _restore(owner, name, own)
+
+
+def _restore(owner: Any, name: str, own: object) -> None:
+    if own is _ABSENT:
+        delattr(owner, name)
+    else:
+        setattr(owner, name, own)
+
+
+class Trigger(NamedTuple):
+    """A DAG that only assets start."""
+
+    dag_id: str
+    condition: Mapping[str, Any]
+
+
+class Metadata:
+    """Airflow's metadata database. Task instances and runs are its own models, and are only read outside."""
+
+    def __init__(self, session: Session) -> None:
+        from airflow.models import DagModel, DagRun, TaskInstance
+        from airflow.models.dagbag import DBDagBag
+
+        self._session, self._bag = session, DBDagBag(load_op_links=False)
+        self._ti: Any = TaskInstance
+        self._run: Any = DagRun
+        self._dag: Any = DagModel
+
+    @classmethod
+    @contextmanager
+    def open(cls) -> Iterator[Metadata]:
+        from airflow.utils.session import create_session
+
+        with create_session(scoped=False) as session:
+            yield cls(session)
+
+    @classmethod
+    def holding(cls, dag_run: Any) -> Metadata:
+        """The transaction that a run was just changed in, which no other can see yet."""
+        return cls(object_session(dag_run) or Session())
+
+    def newest_run_id(self) -> int:
+        return self._session.scalar(select(func.max(self._run.id))) or 0
+
+    def runs_to_watch(
+        self, newer_than: int, ids: Collection[int], keys: Collection[tuple[str, str]]
+    ) -> dict[int, bool]:
+        """Whether each is unfinished: those that are, those made lately, and those named. All use an index."""
+        run = self._run
+        found: dict[int, bool] = {}
+        for which in (
+            run.state == "running",
+            run.id > newer_than,
+            *([run.id.in_(ids)] if ids else []),
+            *([tuple_(run.dag_id, run.run_id).in_(keys)] if keys else []),
+        ):
+            found |= {
+                id_: state == "running" for id_, state in self._session.execute(select(run.id, run.state).where(which))
+            }
+        return found
+
+    def ended_since(self, since: datetime | None, run_ids: Collection[int] | None) -> list[Any]:
+        """Task instances that have ended, in some runs or, by a scan of the whole table, in any."""
+        ti = self._ti
+        query = select(ti).where(ti.state.in_(["success", "failed", "skipped", "upstream_failed"]))
+        query = query if since is None else query.where(ti.updated_at >= since)
+        query = query if run_ids is None else query.join(ti.dag_run).where(self._run.id.in_(run_ids))
+        return list(self._session.scalars(query).unique())
+
+    def of_run(self, dag_id: str, run_id: str, task_ids: Collection[str] | None = None) -> list[Any]:
+        query = select(self._ti).where(self._ti.dag_id == dag_id, self._ti.run_id == run_id)
+        return list(
+            self._session.scalars(query if task_ids is None else query.where(self._ti.task_id.in_(task_ids))).unique()
+        )
+
+    def of_job(self, job: str, run_id: str | None) -> list[Any]:
+        """A job's instances in one run, or in the runs that are under way."""
+        ti, parts = self._ti, job.split(".")
+        # Both parts of a job's name may have dots in them.
+        splits = [
+            (ti.dag_id == ".".join(parts[:i])) & (ti.task_id == ".".join(parts[i:])) for i in range(1, len(parts))
+        ]
+        which = ti.run_id == run_id if run_id else self._run.state.in_(["queued", "running"])
+        return list(self._session.scalars(select(ti).join(ti.dag_run).where(or_(*splits), which)).unique())
+
+    def relatives(self, task_instance: Any, *, upstream: bool) -> set[str]:
+        dag = self._bag.get_dag_for_run(task_instance.dag_run, session=self._session)
+        if dag is None or not dag.has_task(task_instance.task_id):
+            return set()
+        return set(dag.get_task(task_instance.task_id).get_flat_relative_ids(upstream=upstream))
+
+    def task_ids(self, dag_id: str) -> list[str] | None:
+        dag = self._bag.get_latest_version_of_dag(dag_id, session=self._session)
+        return None if dag is None else list(dag.task_ids)
+
+    def dags(self) -> dict[str, bool]:
+        """The DAGs that still exist, each with whether its file fails to import."""
+        dag = self._dag
+        rows = self._session.execute(select(dag.dag_id, dag.is_stale, dag.has_import_errors))
+        return {dag_id: bool(broken) for dag_id, stale, broken in rows if broken or not stale}
+
+    def is_paused(self, dag_id: str) -> bool:
+        return bool(self._session.scalar(select(self._dag.is_paused).where(self._dag.dag_id == dag_id)))
+
+    def has_later_run(self, dag_run: Any) -> bool:
+        run = self._run
+        later = run.dag_id == dag_run.dag_id, run.run_after > dag_run.run_after, run.state != "queued"
+        return self._session.scalar(select(run.id).where(*later).limit(1)) is not None
+
+    def is_in_the_way(self, dag_run: Any) -> bool:
+        """Whether another run of the DAG cannot start because `max_active_runs` are running."""
+        run, dag = self._run, self._session.get(self._dag, dag_run.dag_id)
+        query = select(run.state, func.count()).where(run.dag_id == dag_run.dag_id, run.backfill_id.is_(None))
+        active = query.where(run.state.in_(["running", "queued"])).group_by(run.state)
+        counts = {row[0]: row[1] for row in self._session.execute(active)}
+        if dag is None or not dag.max_active_runs or counts.get("running", 0) < dag.max_active_runs:
+            return False
+        # A scheduled run that is due is not even made while the DAG is full.
+        due = dag.next_dagrun_create_after and dag.next_dagrun_create_after <= datetime.now(dag_run.run_after.tzinfo)
+        return bool(counts.get("queued") or (due and not dag.is_paused))
+
+    def unfinished_tasks(self, dag_id: str) -> set[str]:
+        ti = self._ti
+        unfinished = or_(
+            ti.state.is_(None), ti.state.not_in(["success", "failed", "skipped", "upstream_failed", "removed"])
+        )
+        query = select(ti.task_id).join(ti.dag_run).where(ti.dag_id == dag_id, self._run.state == "running", unfinished)
+        return set(self._session.scalars(query))
+
+    def outlets(self, dag_id: str, task_id: str | None = None) -> set[str]:
+        """The names and URIs of the assets that a task, or any task of a DAG, updates."""
+        from airflow.models.asset import AssetModel, TaskOutletAssetReference
+
+        outlet: Any = TaskOutletAssetReference
+        query = select(AssetModel.name, AssetModel.uri).join(outlet, outlet.asset_id == AssetModel.id)
+        query = query.where(outlet.dag_id == dag_id, *([outlet.task_id == task_id] if task_id else []))
+        return {text for row in self._session.execute(query) for text in row}
+
+    def triggers(self) -> list[Trigger]:
+        """Paused DAGs would not have run, nor would it be known which partition a partitioned one would have had."""
+        dag = self._dag
+        query = select(dag.dag_id, dag.asset_expression, dag.timetable_type).where(~dag.is_paused, ~dag.is_stale)
+        rows = self._session.execute(query)
+        return [Trigger(id_, found) for id_, found, kind in rows if found and kind == "AssetTriggeredTimetable"]
+
+    def wake(self, task_instance: Any, at: datetime) -> None:
+        from airflow.models.taskreschedule import TaskReschedule
+
+        later = TaskReschedule.ti_id == task_instance.id, TaskReschedule.reschedule_date > at
+        self._session.execute(update(TaskReschedule).where(*later).values(reschedule_date=at))
+        self._session.commit()
+
+    def set_note(self, task_instance: Any, note: str) -> None:
+        task_instance.note = note
+        self._session.commit()
+
+    def clear(self, task_instances: Iterable[Any], actor: str) -> None:
+        """Airflow does not audit this way of clearing, so the entry is made here."""
+        from airflow.models import Log
+        from airflow.models.taskinstance import clear_task_instances
+
+        listed = list(task_instances)
+        self._session.add_all(Log("downwind recover", task_instance=each, owner=actor) for each in listed)
+        clear_task_instances(listed, self._session, run_on_latest_version=True)
+        self._session.commit()

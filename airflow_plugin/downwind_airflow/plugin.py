@@ -1,0 +1,12 @@
+"""The plugin entry point. Every Airflow process imports this, so it loads little and does no I/O."""
+
+from airflow.plugins_manager import AirflowPlugin
+
+from downwind_airflow import listener
+from downwind_airflow.ticker import TickMiddleware
+
+
+class DownwindPlugin(AirflowPlugin):
+    name = "downwind"
+    listeners = [listener]  # noqa: RUF012
+    fastapi_root_middlewares = [{"name": "Downwind's tick", "middleware": TickMiddleware}]  # noqa: RUF012

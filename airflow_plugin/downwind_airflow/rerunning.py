@@ -1,0 +1,53 @@
+"""Running a step of the recovery plan, at the request of `downwind recover --run`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from downwind.client.hosting import Host
+from downwind.client.rerunning import REQUEST_LIFE
+from downwind.model.moment import now
+from downwind.store import reruns
+from downwind.store.reruns import Rerun, RerunState
+from downwind_airflow.internals import Metadata
+
+_ENDED = ("success", "failed", "skipped", "upstream_failed")
+
+
+def attend(host: Host, metadata: Metadata) -> None:
+    with host.read() as db:
+        asked = reruns.asked(db, host.name, now() - REQUEST_LIFE)
+    for request in asked:
+        state, message = _start(metadata, request)
+        with host.write() as db:
+            reruns.answer(db, request.id, state, message)
+
+
+def _start(metadata: Metadata, request: Rerun) -> tuple[RerunState, str]:
+    found = [
+        task_instance
+        for run_id, instance in request.runs
+        # A DAG that was waiting for an asset has no run of its own to repeat. The repair has started one, or will.
+        for task_instance in metadata.of_job(request.job, run_id or None)
+        if not instance or task_instance.map_index == int(instance)
+    ]
+    if not found:
+        return (
+            RerunState.REFUSED,
+            "Airflow has no run of it to repeat. If an asset starts its DAG, that run may be next.",
+        )
+    if metadata.is_paused(found[0].dag_id):
+        return RerunState.REFUSED, f"The DAG {found[0].dag_id} is paused. Unpause it first."
+    ended = [task_instance for task_instance in found if task_instance.state in _ENDED]
+    if not ended:
+        return RerunState.STARTED, "It is already on its way."
+    never_ran = {other.id: other for task_instance in ended for other in _never_ran_behind(metadata, task_instance)}
+    metadata.clear([*ended, *(other for other in never_ran.values() if other not in ended)], request.actor)
+    return RerunState.STARTED, f"Cleared in {', '.join(sorted({ti.run_id for ti in ended}))}."
+
+
+def _never_ran_behind(metadata: Metadata, task_instance: Any) -> list[Any]:
+    behind = metadata.of_run(
+        task_instance.dag_id, task_instance.run_id, metadata.relatives(task_instance, upstream=False)
+    )
+    return [other for other in behind if other.state == "upstream_failed"]

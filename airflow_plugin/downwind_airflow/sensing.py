@@ -1,0 +1,97 @@
+"""What `DownwindSensor` asks of the gate."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from downwind.client import names
+from downwind.client.admission import as_held, note
+from downwind.client.assembly import Activity
+from downwind.client.hosting import Host
+from downwind.errors import StoreError
+from downwind.gate.wording import explain
+from downwind.model.dataset import Dataset, parse_dataset
+from downwind.model.moment import now
+from downwind.model.run import Run, Status
+from downwind.model.verdict import Action, Decision, Outcome
+from downwind.store import controls
+from downwind_airflow import operators, settings
+from downwind_airflow.tracker import Tracker
+
+log = logging.getLogger("downwind")
+
+
+class Answer(NamedTuple):
+    blocked: bool = False
+    reached: bool = False
+    message: str = ""
+
+
+def questions(tracker: Tracker, sensor: Any) -> list[Run]:
+    """The sensor's own run, then one for each task behind it. Only those with `declared` are asked about."""
+    own = replace(tracker.run, facts=None, declared=None, started_at=None)
+    behind = [
+        (task, replace(own, job=operators.job_name(task.dag_id, task.task_id), instance=""))
+        for task in sensor.get_flat_relatives(upstream=False)
+    ]
+    if sensor.datasets is not None:
+        named = tracker.host.assemble(Activity(reads=frozenset(_named(tracker.host, sensor.datasets))))
+        return [replace(own, declared=named.flows), *(run for _, run in behind)]
+    return [own, *(replace(run, declared=tracker.host.assemble(_plan(tracker, task)).flows) for task, run in behind)]
+
+
+def ask(host: Host, runs: Sequence[Run], *, hold: bool) -> Answer:
+    """The tasks behind a sensor cannot run before it, so it never waits for their own marks."""
+    own, jobs = runs[0], {run.job for run in runs}
+    # What is known of the tasks behind is partial until they are rendered, so it only adds to their lineage.
+    asked = [
+        replace(run, ended_at=now(), flows=run.declared, declared=None) for run in runs if run.declared is not None
+    ]
+    try:
+        if why := settings.unshared_store():
+            raise StoreError(why)
+        host.drain()
+        verdicts = [host.verdict(run, apart_from=jobs) for run in asked]
+        with host.read() as db:
+            lifted = any(each.job == own.job for each in controls.overrides_in_force(db, now()))
+        blocked = [(run, v) for run, v in zip(asked, verdicts, strict=True) if v.action is Action.BLOCK]
+        blocked = [(run, verdict) for run, verdict in blocked if not verdict.override and not lifted]
+        if hold:
+            host.record([as_held(replace(run, flows=()), v) for run, v in blocked if run.job != own.job])
+    except StoreError as error:
+        waits = host.config().for_job(own.job).on_error == "block"
+        return Answer(waits, True, f"The gate is unavailable. {error}")
+    stopped = {verdict.job for _, verdict in blocked}
+    said = [explain(v, heading="Blocked" if v.job in stopped else "Warning") for v in verdicts if v.findings]
+    return Answer(bool(blocked), bool(said), "\n".join(said) or "No open incident reaches this data.")
+
+
+def give_up(tracker: Tracker, answer: Answer) -> None:
+    """Failing on another's incident opens none of its own."""
+    tracker.stopped_by_gate = True
+    run = replace(tracker.run, ended_at=now())
+    tracker.host.report(replace(run, status=Status.HELD))
+    note(tracker.host, Decision(run, Outcome.TIMED_OUT, answer.message))
+
+
+def _plan(tracker: Tracker, task: Any) -> Activity:
+    plan = operators.plan(task, tracker.warehouses)
+    rendered = tuple(each for each in plan.statements if "{{" not in each.sql and "{%" not in each.sql)
+    return Activity(rendered, plan.reads, plan.writes)
+
+
+def _named(host: Host, datasets: Any) -> Iterator[Dataset]:
+    for item in datasets if isinstance(datasets, list | tuple | set | frozenset) else [datasets]:
+        name = str(getattr(item, "uri", item))
+        try:
+            with host.read() as db:
+                found = names.find_dataset(db, name)
+        except StoreError:
+            found = parse_dataset(name)
+        if found is None:
+            log.warning("Downwind knows no dataset named %s, so no incident can have reached it.", name)
+        else:
+            yield found

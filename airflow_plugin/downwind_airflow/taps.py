@@ -1,0 +1,69 @@
+"""Watching what a running task does through hooks, SQLAlchemy engines and object storage."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+from airflow.sdk import conf
+from sqlalchemy import URL
+
+from downwind.capture.engines import engine_tap
+from downwind.capture.naming import address_of_url, warehouse
+from downwind.capture.notebook import MAX_DATASETS, MAX_STATEMENTS, Notebook
+from downwind.client.assembly import Activity, Statement
+from downwind.model.dataset import parse_dataset
+from downwind_airflow import internals
+from downwind_airflow.connections import Route, Warehouses, route_of_hook
+
+log = logging.getLogger("downwind")
+
+
+class Taps:
+    def __init__(self, job: str, warehouses: Warehouses) -> None:
+        self._job, self._warehouses = job, warehouses
+        self._notebook: Notebook[Route | URL] = Notebook()
+        self._undo = ExitStack()
+        self._xcoms = ""
+
+    def start(self) -> None:
+        if xcoms := conf.get("common.io", "xcom_objectstorage_path", fallback=""):
+            self._xcoms = parse_dataset(xcoms).uri
+        engine_tap.start(self._engine_ran)
+        self._undo.callback(engine_tap.stop)
+        self._undo.enter_context(internals.watch_hooks(self._hook_ran, self._touched))
+        self._undo.enter_context(internals.watch_paths(self._touched))
+
+    def stop(self) -> Activity:
+        """What was seen since the start."""
+        self._undo.close()
+        notebook, self._notebook = self._notebook, Notebook()
+        if notebook.overflowed:
+            log.warning(
+                "Downwind noted only the first %d distinct statements and %d paths of this task. "
+                "Name any others as inlets and outlets.",
+                *(MAX_STATEMENTS, MAX_DATASETS),
+            )
+        places = {
+            origin: self._warehouses.of(origin)
+            if isinstance(origin, Route)
+            else warehouse(address_of_url(origin), self._job)
+            for origin in {origin for origin, _ in notebook.statements}
+        }
+        statements = tuple(Statement(places[origin], sql) for origin, sql in notebook.statements)
+        return Activity(statements, frozenset(notebook.reads), frozenset(notebook.writes))
+
+    def _hook_ran(self, hook: Any, entry: Mapping[str, Any]) -> None:
+        sql = entry["sql"]
+        self._notebook.ran(route_of_hook(hook, entry), sql.as_string() if hasattr(sql, "as_string") else str(sql))
+
+    def _engine_ran(self, url: URL, sql: str) -> None:
+        if not internals.is_airflows_database(url):
+            self._notebook.ran(url, sql)
+
+    def _touched(self, uri: str, written: bool) -> None:
+        dataset = parse_dataset(uri)
+        if not (self._xcoms and dataset.uri.startswith(self._xcoms)):
+            self._notebook.touched(dataset, written=written)

@@ -1,0 +1,138 @@
+"""One task's process, from the gate to the record of how it ended."""
+
+from __future__ import annotations
+
+import logging
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from airflow.sdk.exceptions import AirflowFailException, AirflowRescheduleException, AirflowSkipException
+
+from downwind.client.admission import Admission, Go, admit, without_gate
+from downwind.client.assembly import Activity, Assembled
+from downwind.errors import StoreError
+from downwind.model.moment import now, parse_instant
+from downwind.model.run import Run, Status
+from downwind.store import events
+from downwind_airflow import internals, operators, settings
+from downwind_airflow.connections import Warehouses
+from downwind_airflow.listener import harmless
+from downwind_airflow.runs import is_of_try, run_of
+from downwind_airflow.taps import Taps
+
+log = logging.getLogger("downwind")
+
+# The tick wakes a released task, so it asks again by itself only in case there is none. Asking sooner
+# than the shortest delay races the scheduler, and costs the task a try.
+_SHORTEST_DELAY = timedelta(seconds=20)
+_LONGEST_DELAY = timedelta(minutes=10)
+
+
+class Tracker:
+    def __init__(self, task_instance: Any) -> None:
+        self.task_instance = task_instance
+        self.host = settings.open_host(in_task=True)
+        self._dag_run = internals.dag_run_of(task_instance)
+        self.run = run_of(task_instance, self._dag_run, now())
+        self.warehouses = Warehouses(self.run.job)
+        self._unavailable = settings.unshared_store()
+        self._taps = Taps(self.run.job, self.warehouses)
+        self._undo = ExitStack()
+        self._plan = Activity()
+        self._ended: Status | None = None
+        self.stopped_by_gate = False
+
+    def start(self) -> None:
+        """Called once templates are rendered, and before any of the task's own code."""
+        task = self.task_instance.task
+        with harmless("read this operator"):
+            events_ = self._dag_run.consumed_asset_events
+            sources = (operators.job_name(e.source_dag_id, e.source_task_id) for e in events_ if e.source_task_id)
+            self.run = replace(self.run, facts=operators.facts(task, self.host.name, sources))
+            self._plan = operators.plan(task, self.warehouses)
+            self.run = replace(self.run, declared=self._assemble(self._plan).flows)
+        # Holding a task that is back from a deferral would make it start over.
+        if not internals.is_resuming(self.task_instance):
+            internals.before_execute(task, self._gate)
+        if not self._unavailable:
+            self._taps.start()
+            self._undo.enter_context(internals.after_execute(self._executed))
+
+    def succeeded(self) -> None:
+        if self._ended is Status.SUCCESS or self._was_marked_failed():
+            return
+        seen, plan = self._taps.stop(), self._plan
+        statements = seen.statements or plan.statements
+        did = replace(plan, statements=statements, reads=plan.reads | seen.reads, writes=plan.writes | seen.writes)
+        self._report(Status.SUCCESS, self._assemble(did))
+
+    def failed(self, error: object) -> None:
+        if not self.stopped_by_gate:
+            faults = operators.faults(self.task_instance.task, error, self.run.declared or ())
+            self._report(Status.FAILED, self._assemble(self._taps.stop()), faults=faults)
+
+    def skipped(self) -> None:
+        if not self.stopped_by_gate:
+            self._report(Status.SKIPPED, self._assemble(self._taps.stop()))
+
+    def stop(self) -> None:
+        """The process is ending. What it did before a deferral or a retry would be lost with it."""
+        self._undo.close()
+        if (seen := self._taps.stop()) != Activity() and self._ended is None:
+            self._report(Status.RUNNING, self._assemble(seen))
+
+    def _gate(self, context: Any) -> None:
+        admission, waited = Admission(Go.RUN), timedelta()
+        with harmless("gate this task"):
+            started = now()
+            waited = started - (internals.first_rescheduled_at(self.task_instance, context) or started)
+            if self._unavailable:
+                admission = without_gate(
+                    self.host.source.current(None).for_job(self.run.job), self._unavailable, waited
+                )
+            else:
+                admission = admit(self.host, replace(self.run, ended_at=started), waited)
+            self.run = replace(self.run, started_at=started)
+            if admission.message:
+                internals.leave_log_group()
+                log.log(
+                    logging.INFO if admission.message.startswith("Released") else logging.WARNING,
+                    "%s",
+                    admission.message,
+                )
+        if admission.go is Go.WAIT:
+            delay = max(min(waited, _LONGEST_DELAY, admission.patience), _SHORTEST_DELAY)
+            raise AirflowRescheduleException(now() + delay)
+        if admission.go is not Go.RUN:
+            self.stopped_by_gate = True
+            raise (AirflowFailException if admission.go is Go.FAIL else AirflowSkipException)(admission.message)
+
+    def _executed(self) -> None:
+        """Airflow starts the next task before it tells listeners of a success, and that task must see this one's."""
+        with harmless("record this task"):
+            self.succeeded()
+
+    def _assemble(self, activity: Activity) -> Assembled:
+        found = Assembled() if self._unavailable else self.host.assemble(activity)
+        for problem in found.problems if activity is not self._plan else ():
+            log.warning("Downwind takes every output of a statement to depend on all of its inputs: %s", problem)
+        return found
+
+    def _was_marked_failed(self) -> bool:
+        """A task that a person marked as failed may still finish, and Airflow keeps it failed."""
+        run = self.run
+        with suppress(StoreError), self.host.read() as db:
+            found = events.of_host_runs(db, [(run.job, run.host_run)])[run.job, run.host_run, run.instance]
+            return any(event.kind == Status.FAILED and is_of_try(event.run_id, run) for event in found)
+        return False
+
+    def _report(self, status: Status, did: Assembled, **more: Any) -> None:
+        self._ended = None if status is Status.RUNNING else status
+        # Airflow's own end time puts a failure before the `upstream_failed` states that follow from it.
+        ended = status is Status.FAILED and self.task_instance.end_date
+        at = max(parse_instant(ended or now()), self.run.ended_at)
+        run: Run = replace(self.run, status=status, ended_at=at, flows=did.flows, schemas=did.schemas, **more)
+        if not self._unavailable:
+            self.host.report(run)

@@ -1,0 +1,1 @@
+"""Driver taps and dataset naming, shared by the hosts."""

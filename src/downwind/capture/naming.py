@@ -1,0 +1,90 @@
+"""From a connection's settings to what the names in its SQL mean. Nothing here connects or reads a secret."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from sqlalchemy import URL
+
+from downwind.client.assembly import Warehouse
+from downwind.model.dataset import ENGINES, Engine, file_database, fold, server_namespace
+
+
+class Address(NamedTuple):
+    """A connection's settings. For a database in a file, `host` is the file."""
+
+    kind: str
+    host: str = ""
+    port: int | None = None
+    database: str = ""
+    schema: str = ""
+    user: str = ""
+    options: str = ""  # libpq's, which may set the search path
+
+
+_SEARCH_PATH = re.compile(r'search_path\s*=\s*("[^"]+"|[^,\s]+)')
+
+
+def _postgres(address: Address) -> tuple[str, str]:
+    path = _SEARCH_PATH.search(address.options)
+    return f'"{address.database or address.user}"', address.schema or (path[1] if path else "public")
+
+
+# The default database and schema of each dialect's names, where they are not simply the two given.
+_DEFAULTS: dict[str, Callable[[Address], tuple[str, str]]] = {
+    "postgres": _postgres,
+    "redshift": _postgres,
+    "snowflake": lambda address: (address.database, address.schema or "public"),
+    "tsql": lambda address: (address.database, address.schema or "dbo"),
+    "oracle": lambda address: (address.database, address.schema or address.user),
+    **dict.fromkeys(("mysql", "clickhouse", "hive"), lambda address: ("", address.schema or address.database)),
+}
+
+
+def warehouse(address: Address, job: str) -> Warehouse:
+    """An in-memory database is private to its job."""
+    engine = ENGINES.get(address.kind)
+    if engine is None:
+        return Warehouse(f"{address.kind}://{address.host.lower()}", None, None, _name(address.database, None))
+    if engine.scheme in ("sqlite", "duckdb"):
+        return _in_file(engine, address.host, job)
+    database, schema = _DEFAULTS.get(engine.dialect, lambda _: (address.database, address.schema))(address)
+    # A socket's folder stands for this machine.
+    namespace = server_namespace(engine, "" if address.host.startswith("/") else address.host, address.port)
+    return Warehouse(namespace, engine.dialect, _name(database, engine.dialect), _name(schema, engine.dialect))
+
+
+def address_of_url(url: URL) -> Address:
+    kind, database = url.get_backend_name(), url.database or ""
+    query = {key: str(value) for key, value in url.query.items()}
+    if kind in ("sqlite", "duckdb"):
+        return Address(kind, database)
+    if kind == "bigquery":
+        return Address(kind, database=url.host or "", schema=database)
+    database, _, schema = database.partition("/")
+    return Address(
+        kind,
+        url.host or query.get("host", ""),
+        url.port or (int(query["port"]) if query.get("port", "").isdecimal() else None),
+        query.get("catalog") or query.get("service_name") or database,
+        schema or query.get("schema", ""),
+        url.username or "",
+        query.get("options", ""),
+    )
+
+
+def _in_file(engine: Engine, file: str, job: str) -> Warehouse:
+    path = re.sub(r"^file:(//)?", "", file.partition("?")[0])
+    if path.startswith(("md:", "motherduck:")):
+        return Warehouse("duckdb://motherduck", engine.dialect, path.partition(":")[2].lower() or None, "main")
+    if not path or path.startswith(":memory:"):
+        return Warehouse(f"{engine.scheme}://memory/{job}", engine.dialect, None, "main")
+    namespace, database = file_database(engine, os.path.abspath(path))  # noqa: PTH100  (links must stay as named)
+    return Warehouse(namespace, engine.dialect, database, "main")
+
+
+def _name(text: str, dialect: str | None) -> str | None:
+    return fold(text.strip('"'), quoted=text.startswith('"'), dialect=dialect) or None

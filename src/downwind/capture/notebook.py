@@ -1,0 +1,62 @@
+"""Where the taps note what a running task does. Noting is cheap; nothing is parsed until the task ends."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+from downwind.model.dataset import Dataset
+
+MAX_STATEMENTS = 2000
+MAX_DATASETS = 2000
+
+Origin = TypeVar("Origin", bound=Hashable)
+
+_ROWS = re.compile(r"\s*(insert\s+into\s[^;']{1,5000}?\svalues)\s*\(", re.IGNORECASE)
+_MORE_THAN_ROWS = re.compile(r"\b(?:select|conflict|duplicate)\b|;\s*\S", re.IGNORECASE)
+_VALUES = re.compile(r"'[^']*'|\b\d+\b")
+
+
+class Notebook(Generic[Origin]):
+    """Statements in the order that they first ran, each with whatever tells where it ran."""
+
+    def __init__(self) -> None:
+        self._statements: dict[tuple[Origin, str], str] = {}
+        self.reads: set[Dataset] = set()
+        self.writes: set[Dataset] = set()
+        self.overflowed = False
+
+    def __bool__(self) -> bool:
+        return bool(self._statements or self.reads or self.writes)
+
+    @property
+    def statements(self) -> list[tuple[Origin, str]]:
+        return [(origin, sql) for (origin, _), sql in list(self._statements.items())]
+
+    def ran(self, origin: Origin, sql: str) -> None:
+        key = origin, _shape(sql)
+        if len(self._statements) < MAX_STATEMENTS:
+            self._statements.setdefault(key, sql)
+        else:
+            self.overflowed |= key not in self._statements
+
+    def touched(self, dataset: Dataset, *, written: bool) -> None:
+        known, undated = self.writes if written else self.reads, dataset.undated()
+        if len(known) < MAX_DATASETS:
+            known.add(undated)
+        else:
+            self.overflowed |= undated not in known
+
+
+def _shape(sql: str) -> str:
+    """What statements in a loop have in common. A string that may be a path is part of it.
+
+    >>> _shape("INSERT INTO t VALUES (1, 'a')") == _shape("INSERT INTO t VALUES (2, 'b'), (3, 'c')")
+    True
+    """
+    if (rows := _ROWS.match(sql)) and not _MORE_THAN_ROWS.search(sql):
+        return rows[1]
+    if re.match(r"\s*(update|delete)\s", sql, re.IGNORECASE) and '"' not in sql and "`" not in sql:
+        return _VALUES.sub(lambda value: value[0] if "/" in value[0] else "?", sql)
+    return sql

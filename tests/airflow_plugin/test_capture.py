@@ -1,0 +1,92 @@
+"""Capture on PostgreSQL, SQLite and DuckDB, under `airflow dags test`."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+from tests.airflow_plugin.conftest import DAGS
+
+import downwind
+from downwind.client.configuration import ConfigSource
+from downwind.client.hosting import Host
+from downwind.store import catalog, subgraphs
+from downwind.store.database import store_url
+
+pytestmark = pytest.mark.airflow
+
+
+@pytest.fixture(scope="module")
+def airflow(make_airflow):
+    made = make_airflow({"USERS_URI": "unused"})
+    made.environment["AIRFLOW_CONN_DUCK"] = json.dumps({"conn_type": "duckdb", "host": str(made.home / "lake.duckdb")})
+    shutil.copy(DAGS / "capture.py", made.dags)
+    made.migrate()
+    return made
+
+
+def dags_test(airflow, dag_id):
+    return airflow.command("airflow", "dags", "test", dag_id)
+
+
+def test_each_way_of_moving_data_is_captured(airflow, postgres):
+    url = postgres()
+    airflow.environment["AIRFLOW_CONN_PG"] = url.replace("downwind@", "downwind:hunter2@")
+    airflow.environment["USERS_URI"] = url.replace("downwind@", "") + "/public/users"
+    done = dags_test(airflow, "capture")
+    assert done.returncode == 0, done.stdout[-3000:]
+
+    with Host("", store_url(airflow.store), ConfigSource({})).read() as db:
+        flows = subgraphs.load(db, subgraphs.everything(db)).flows
+    short = lambda dataset: dataset.name.rpartition("/")[2].removeprefix(url.rpartition("/")[2] + ".")  # noqa: E731
+    assert {(i.job, *map(short, i.flow.sources), short(i.flow.target)) for i in flows if i.flow.fills} == {
+        ("capture.create", "public.users"),
+        ("capture.through_hooks", "public.users", "main.contacts"),
+        ("capture.through_pandas", "public.users", "public.ids"),
+        ("capture.export", "public.users", "users_*.csv"),
+        ("capture.train", "users_*.csv", "model"),
+        ("capture.duck", "users_*.csv", "lake.main.loaded"),
+        ("capture.announce", "lake.main.loaded", "lake.main.counted"),
+    }
+    client = downwind.connect(airflow.store, config={"datasets": {"users": {"columns": {"email": {"tags": "pii"}}}}})
+    tagged = {name for name in ("contacts", "ids", "model", "loaded", "counted") if client.labels(name).tags}
+    assert tagged == {"contacts", "model", "loaded"}
+    assert (airflow.home / "announced").exists(), "an operator's own pre_execute still runs"
+    assert not [path for path in (airflow.home / "store").iterdir() if b"hunter2" in path.read_bytes()]
+
+
+def test_a_failure_and_the_tasks_behind_it_are_recorded_with_no_tick(airflow):
+    assert [dags_test(airflow, "fragile").returncode for _ in range(2)] == [0, 1]
+    assert airflow.plan() == ["fragile.first", "fragile.second"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"AIRFLOW__DOWNWIND__STORE_TIMEOUT": "a while"}, "Downwind could not gate this task"),
+        ({"DOWNWIND_STORE": "", "AIRFLOW__CORE__EXECUTOR": "remote.Executor"}, "The gate is unavailable"),
+    ],
+    ids=["a fault of ours", "a remote executor with the default store"],
+)
+def test_the_task_runs_and_says_so_with(airflow, monkeypatch, tmp_path, settings, words):
+    (tmp_path / "remote.py").write_text("from airflow.executors.local_executor import LocalExecutor as Executor")
+    monkeypatch.setattr(airflow, "environment", airflow.environment | settings | {"PYTHONPATH": str(tmp_path)})
+    done = dags_test(airflow, "plain")
+    assert (done.returncode, words in done.stdout + done.stderr) == (0, True)
+
+
+def test_a_deleted_dag_s_jobs_are_gone_and_a_broken_one_s_are_not(airflow):
+    def gone():
+        assert airflow.downwind("tick").returncode == 0
+        with Host("", store_url(airflow.store), ConfigSource({})).read() as db:
+            return {job for job, since in catalog.jobs_of_host(db, "airflow").items() if since}
+
+    dags_test(airflow, "fragile")
+    with closing(sqlite3.connect(airflow.home / "airflow.db", isolation_level=None)) as metadata:
+        metadata.execute("UPDATE dag SET is_stale = 1, has_import_errors = 1 WHERE dag_id = 'fragile'")
+        assert gone() == set()
+        metadata.execute("UPDATE dag SET has_import_errors = 0")
+        assert "fragile.first" in gone()
+        metadata.execute("UPDATE dag SET is_stale = 0")
+        assert gone() == set()

@@ -1,0 +1,32 @@
+import pytest
+from sqlalchemy import make_url
+
+from downwind.capture.naming import address_of_url, warehouse
+from downwind.client.assembly import Activity, Statement, assemble
+from downwind.model.dataset import parse_dataset
+
+
+@pytest.mark.parametrize(
+    ("url", "asset"),
+    [
+        ("postgresql+psycopg://me:pw@db/shop", "postgres://db:5432/shop/public/orders"),
+        ("postgresql://me@db:1/shop?options=-csearch_path%3Draw,public", "postgres://db:1/shop/raw/orders"),
+        ("postgresql://me@/shop?host=/run/postgresql", "postgres://localhost/shop/public/orders"),
+        ("mysql+pymysql://me@db/shop", "mysql://db:3306/shop/orders"),
+        ("mssql+pymssql://me@db/Shop", "mssql://db:1433/shop/dbo/orders"),
+        ("snowflake://me@org-acct/SHOP/RAW", "snowflake://org-acct/shop/raw/orders"),
+        ("trino://me@db/hive/raw", "trino://db:8080/hive/raw/orders"),
+        ("bigquery://project/raw", "bigquery://project/raw/orders"),
+        ("sqlite:////data/x/../shop.db", "sqlite:///data/shop.db/orders"),
+        ("duckdb:////data/shop.duckdb", "duckdb:///data/shop.duckdb/main/orders"),
+    ],
+)
+def test_a_table_and_the_asset_uri_for_it_are_one_dataset(url, asset):
+    statement = Statement(warehouse(address_of_url(make_url(url)), "job"), "SELECT * FROM orders")
+    (flow,) = assemble(Activity((statement,)), lambda _: None).flows
+    assert flow.sources == {parse_dataset(asset)}
+
+
+def test_two_jobs_do_not_share_an_in_memory_database():
+    address = address_of_url(make_url("duckdb:///:memory:"))
+    assert warehouse(address, "a") != warehouse(address, "b")
