@@ -1,0 +1,177 @@
+"""ALTER, RENAME and SWAP."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from downwind.model.dataset import Dataset
+from downwind.model.flow import WriteMode
+from downwind.sql.definitions import column_definitions, column_type, fill
+from downwind.sql.dialects import RENAME_MOVES
+from downwind.sql.embedded import follow
+from downwind.sql.ledger import TEMPORARY, Vacated, Write
+from downwind.sql.parsing import UnfollowedError
+from downwind.sql.statement import Statement
+from downwind.sql.text import NAME, PART, bracketed, pattern, split_list
+
+_NOT_A_COLUMN = (
+    r"(?!(?:constraint|primary|foreign|unique|index|key|check|(?:if (?:not )?exists )?partition|row access|search|tag"
+    r"|clustering|projection|period|all row|default|fulltext|spatial|feature|data metric)\b)"
+)
+
+
+def move(statement: Statement, old: Dataset, new: Dataset) -> None:
+    """Gives a table's rows and columns another name."""
+    session = statement.session
+    statement.sources = []
+    columns = session.columns(old)
+    fill(statement, new, WriteMode.REPLACE, statement.read(old), dict(columns or {}))
+    if isinstance(write := session.entries[-1], Write):
+        write.renames = True
+    session.entries.append(Vacated(old, statement.certain))
+    session.learn(old, None, certain=True)
+    session.forget(old)
+
+
+def swap(statement: Statement, one: Dataset, other: Dataset) -> None:
+    aside = Dataset(TEMPORARY, "")
+    for old, new in ((one, aside), (other, one), (aside, other)):
+        move(statement, old, new)
+
+
+def rename(statement: Statement, old: Dataset, name: list[tuple[str, bool]]) -> None:
+    session = statement.session
+    if old.namespace == TEMPORARY:
+        new = session.create(name, temporary=True)
+    elif len(name) == 1 and statement.dialect not in RENAME_MOVES:
+        new = old._replace(name=".".join([*old.name.split(".")[:-1], *session.fold(name)]))
+    else:
+        new = session.create(name, temporary=False)
+    move(statement, old, new)
+
+
+def rename_tables(statement: Statement, found: re.Match[str]) -> None:
+    for old, new in pattern(rf"({NAME}) (?:to|as) ({NAME})").findall(found["pairs"]):
+        rename(statement, statement.dataset(old), statement.script.parts(new))
+
+
+def exchange_tables(statement: Statement, found: re.Match[str]) -> None:
+    swap(statement, statement.dataset(found["one"]), statement.dataset(found["other"]))
+
+
+def transfer(statement: Statement, found: re.Match[str]) -> None:
+    """T-SQL's ALTER SCHEMA ... TRANSFER."""
+    name = statement.script.parts(found["name"])
+    rename(statement, statement.session.dataset(name), [*statement.script.parts(found["schema"]), name[-1]])
+
+
+def sp_rename(statement: Statement, found: re.Match[str]) -> None:
+    old, new = (
+        [(part.strip("[]"), False) for part in statement.script.content(found[key]).split(".")]
+        for key in ("old", "new")
+    )
+    kind = statement.script.content(found["kind"]).lower() if found["kind"] else "object"
+    if kind == "column" and old[:-1]:
+        _rename_column(statement, statement.session.dataset(old[:-1]), old[-1][0].lower(), new[-1][0].lower())
+    elif kind == "object":
+        rename(statement, statement.session.dataset(old), new[-1:])
+
+
+def alter(statement: Statement, found: re.Match[str]) -> None:
+    table, rest = statement.dataset(found["name"]), found["rest"].strip()
+    if mutation := pattern(r"(update|delete)\b(.*)").match(rest):  # ClickHouse
+        head = "UPDATE {} SET" if mutation[1].lower() == "update" else "DELETE FROM {}"
+        follow(statement, head.format(found["name"]) + mutation[2])
+        return
+    verb = ""
+    for action in split_list(rest):
+        if word := pattern(r"(add|drop|alter|modify|change|rename|set|unset|swap|owner|replace)\b").match(action):
+            verb = word[1]
+        elif verb.lower() in ("add", "drop"):  # one verb may govern a list
+            action = f"{verb} {action}"  # noqa: PLW2901
+        for source, apply in _ACTIONS:
+            if details := pattern(source).match(action):
+                apply(statement, table, details)
+                break
+
+
+def _edit(statement: Statement, table: Dataset, edit: Callable[[dict[str, str]], dict[str, str] | None]) -> None:
+    session = statement.session
+    session.altered.add(table)
+    if columns := session.columns(table):
+        session.learn(table, edit(dict(columns)), certain=statement.certain)
+
+
+def _unbracketed(text: str) -> str:
+    return bracketed(text)[0] if text.startswith("(") else text
+
+
+def _add(statement: Statement, table: Dataset, found: re.Match[str]) -> None:
+    added = column_definitions(statement, _unbracketed(found[1]))
+    place = pattern(rf"\b(?:first|after ({PART}))$").search(found[1])
+
+    def edit(columns: dict[str, str]) -> dict[str, str]:
+        items, names = list(columns.items()), list(columns)
+        after = statement.script.column(place[1]) if place and place[1] else None
+        at = names.index(after) + 1 if after in names else 0 if place and not after else len(items)
+        return dict([*items[:at], *((name, kind) for name, kind in added.items() if name not in columns), *items[at:]])
+
+    _edit(statement, table, edit)
+
+
+def _drop(statement: Statement, table: Dataset, found: re.Match[str]) -> None:
+    gone = column_definitions(statement, _unbracketed(found[1]))
+    _edit(statement, table, lambda columns: {name: kind for name, kind in columns.items() if name not in gone})
+
+
+def _retype(statement: Statement, table: Dataset, found: re.Match[str]) -> None:
+    name, kind = statement.script.column(found[1]), column_type(statement, pattern(r" using\b").split(found[2])[0])
+    moved = pattern(rf"\b(?:first|after {PART})$").search(found[2])
+    _edit(statement, table, lambda columns: None if moved else columns | {name: kind or columns.get(name, "")})
+
+
+def _rename_column(statement: Statement, table: Dataset, old: str, new: str) -> None:
+    if old != new:
+        statement.write(table, WriteMode.MERGE, [(new, statement.session.table(table).column(old))])
+    _edit(statement, table, lambda columns: {new if name == old else name: kind for name, kind in columns.items()})
+
+
+def _change(statement: Statement, table: Dataset, found: re.Match[str]) -> None:
+    _rename_column(statement, table, statement.script.column(found[1]), statement.script.column(found[2]))
+    if pattern(rf"\b(?:first|after {PART})$").search(found.string):
+        _edit(statement, table, lambda _: None)
+
+
+def _pour(statement: Statement, source: Dataset, target: Dataset) -> None:
+    statement.sources = []
+    statement.write(target, WriteMode.MERGE, statement.read(source).items)
+
+
+def _set_schema(statement: Statement, table: Dataset, found: re.Match[str]) -> None:
+    rename(statement, table, [*statement.script.parts(found[1]), (table.name.rpartition(".")[2], False)])
+
+
+def _refuse(statement: Statement, table: Dataset, found: re.Match[str]) -> None:
+    raise UnfollowedError("it redefines the table in a way that is not understood")
+
+
+def _rows_change(statement: Statement, table: Dataset, found: re.Match[str]) -> None:
+    statement.write(table, WriteMode.MERGE)
+
+
+_ACTIONS: list[tuple[str, Callable[[Statement, Dataset, re.Match[str]], None]]] = [
+    (rf"rename (?:to |as )?({NAME})$", lambda s, table, found: rename(s, table, s.script.parts(found[1]))),
+    (rf"swap with ({NAME})", lambda s, table, found: swap(s, table, s.dataset(found[1]))),
+    (rf"set schema ({NAME})", _set_schema),
+    (rf"rename (?:column )?(?:if exists )?({PART}) to ({PART})", _change),
+    (rf"change (?:column )?({PART}) ({PART})", _change),
+    (rf"(?:exchange|replace|attach) partition\b.*\b(?:with table|from) ({NAME})", lambda s, t, f: _pour(s, s.dataset(f[1]), t)),
+    (rf"(?:append from|attach partition|inherit) ({NAME})", lambda s, table, found: _pour(s, s.dataset(found[1]), table)),
+    (rf"(?:switch|move partition)\b.*?\bto (?:table )?({NAME})", lambda s, table, found: _pour(s, table, s.dataset(found[1]))),
+    (r"(?:drop|truncate|detach) (?:if exists )?partition\b|refresh$", _rows_change),
+    (r"replace columns\b|modify query\b", _refuse),
+    (rf"add\b(?: columns?\b)?+ ?{_NOT_A_COLUMN}(?:if not exists )?(.+)", _add),
+    (rf"drop\b(?: columns?\b)?+ ?{_NOT_A_COLUMN}(?:if exists )?(.+)", _drop),
+    (rf"(?:alter|modify)(?: column)? {_NOT_A_COLUMN}({PART}) (?:(?:set data )?type |(?!set\b|drop\b|add\b|unset\b|by\b))(.+)", _retype),
+]  # fmt: skip

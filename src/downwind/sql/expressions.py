@@ -1,0 +1,342 @@
+"""The origins of an expression's value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from sqlglot import exp
+
+from downwind.model.flow import STAR, EdgeKind
+from downwind.sql.dialects import TSQL
+from downwind.sql.functions import SET_RETURNING, names_of
+from downwind.sql.origins import (
+    AGGREGATED,
+    COMPUTED,
+    COMPUTING,
+    CONSTANT,
+    DIRECTLY,
+    ELEMENT,
+    MOVED,
+    NO_NAMES,
+    Origin,
+    Route,
+    Value,
+    along,
+    unite,
+)
+from downwind.sql.relations import Relation, pool
+from downwind.sql.scopes import Scope
+from downwind.sql.stars import matching_columns, star_items
+
+Steps = Iterable[tuple[exp.Expr | Value, Route]]
+
+_CONSTANTS = frozenset({exp.Literal, exp.Identifier, exp.DataType, exp.Null, exp.Boolean, exp.Var, exp.JSONPath})
+_OPERATORS = frozenset(
+    {exp.And, exp.Or, exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Add, exp.Sub, exp.Mul, exp.Div}
+)
+_DATE_PARTS = frozenset(
+    {"year", "quarter", "month", "week", "day", "hour", "minute", "second", "millisecond", "microsecond", "isoweek"}
+    | {"yy", "yyyy", "qq", "mm", "wk", "dd", "hh", "mi", "ss", "ms", "days", "months", "years", "hours", "minutes"}
+)
+_XML_METHODS = frozenset({"value", "query", "exist", "nodes"})
+
+
+def value_of(root: exp.Expr, scope: Scope, start: Route = DIRECTLY) -> Value:
+    """Walks with a stack of its own, since a long chain of operators is a deep tree."""
+    if type(root) is exp.Column and start is DIRECTLY:
+        value, path = _reference(root, scope)
+        if not path:
+            return value
+    found: list[Origin] = []
+    stack: list[tuple[Any, Route]] = [(root, start)]
+    while stack:
+        node, route = stack.pop()
+        kind = type(node)
+        if kind is exp.Column:
+            value, path = _reference(node, scope)
+            if path:
+                route = route.taking(*path)
+            found += along(value, route)
+        elif kind in _OPERATORS:
+            route, args = route.computed(), node.args
+            stack += (args["this"], route), (args["expression"], route)
+        elif kind is frozenset:
+            found += along(node, route)
+        elif kind not in _CONSTANTS:
+            stack += _STEPS.get(kind, _call)(node, route, scope)
+    return unite(found)
+
+
+def values_of(nodes: Iterable[exp.Expr], scope: Scope) -> Value:
+    return unite(origin for node in nodes for origin in value_of(node, scope))
+
+
+def children(node: exp.Expr) -> list[exp.Expr]:
+    return list(node.iter_expressions())
+
+
+def _reference(node: exp.Column, scope: Scope) -> tuple[Value, tuple[str, ...]]:
+    args = node.args
+    this = args["this"]
+    if type(this) is exp.Identifier and not args.get("table"):
+        return scope.column(this.args["this"].lower()), ()
+    parts = [args[key].name.lower() for key in ("catalog", "db", "table") if args.get(key)]
+    if type(this) is exp.Star:
+        return Relation(star_items(node, scope, value_of)).everything(), ()
+    if isinstance(this, exp.Parameter) and (sources := scope.named(parts) if parts else None):
+        return _at_position(sources[0].relation, this.name), ()
+    return scope.reference([*parts, this.name.lower()]) if parts else (scope.column(this.name.lower()), ())
+
+
+def _at_position(relation: Relation, number: str) -> Value:
+    first = relation.items[: int(number)] if number.isdecimal() else []
+    if first and len(first) == int(number) and all(name != STAR for name, _ in first):
+        return first[-1][1]
+    return relation.everything()
+
+
+def _call(node: exp.Expr, route: Route, scope: Scope) -> Steps:
+    """Anything that computes its result from all its parts."""
+    names = names_of(node, scope.statement)
+    route = route.computed(names, AGGREGATED if isinstance(node, exp.AggFunc) or "count" in names else COMPUTED)
+    parts = children(node)
+    if not names:
+        return [(part, route) for part in parts]
+    if not SET_RETURNING.isdisjoint(names):
+        scope.rows.add(EdgeKind.JOIN, values_of(parts, scope))
+    if "count" in names:
+        parts = [part for part in parts if type(part) is not exp.Star]
+    elif any("date" in name or "time" in name for name in names):
+        return _dated(node, parts, route, scope)
+    return [(part, route) for part in parts]
+
+
+def _dated(node: exp.Expr, parts: list[exp.Expr], route: Route, scope: Scope) -> Steps:
+    """Dialects disagree on where a date part goes, so the parser may take it for a column, and a column for it."""
+    misread = [
+        part
+        for part in parts
+        if type(part) is exp.Column and not part.table and part.name.lower() in _DATE_PARTS
+        if scope.known(part.name.lower()) is None
+    ]
+    unit = node.args.get("unit")
+    if misread and type(unit) in (exp.Var, exp.Literal) and unit and unit.name.lower() not in _DATE_PARTS:
+        if unit.name.isidentifier():
+            yield scope.column(unit.name.lower()), route
+    elif not (type(node) is exp.Anonymous and len(parts) > 2 and misread[:1] == parts[:1]) and not (
+        misread and type(unit) is exp.Column
+    ):
+        misread = []
+    yield from ((part, route) for part in parts if not misread or part is not misread[0])
+
+
+def _anonymous(node: exp.Expr, route: Route, scope: Scope) -> Steps:
+    name, arguments = node.name.lower(), node.expressions
+    if name == "values" and arguments and scope.named(["excluded"]):
+        return [(scope.reference(["excluded", arguments[0].name.lower()])[0], route)]
+    steps = list(_call(node, route, scope))
+    if name.startswith(("dictget", "dicthas", "joinget")) and arguments and arguments[0].is_string:
+        table = scope.statement.read_named([(part, False) for part in arguments[0].name.split(".")])
+        wanted = len(arguments) > 2 and arguments[1].is_string
+        steps.append((table.column(arguments[1].name.lower()) if wanted else table.everything(), steps[0][1]))
+        scope.rows.add(EdgeKind.JOIN, table.everything())
+    return steps
+
+
+def _same(node: exp.Expr, route: Route, scope: Scope) -> Steps:
+    return [(node.this, route)]
+
+
+def _windowed(node: exp.Expr, route: Route, scope: Scope) -> Steps:
+    """The keys of OVER, FILTER and WITHIN GROUP pass through the function that they modify."""
+    function = node.this
+    while isinstance(function, (exp.Filter, exp.WithinGroup, exp.IgnoreNulls, exp.RespectNulls, exp.Window)):
+        function = function.this
+    keys = route.computed(names_of(function, scope.statement), AGGREGATED)
+    yield node.this, route.computed()
+    window: exp.Expr | None = node
+    seen = set()
+    while window:
+        yield from ((part, keys) for part in children(window) if part is not window.this)
+        name = window.text("alias").lower()
+        window = scope.windows.get(name) if name not in seen else None
+        seen.add(name)
+
+
+def _subquery(node: exp.Expr, route: Route, scope: Scope) -> Steps:
+    relation = scope.query(node)
+    if len(relation.items) == 1 and relation.items[0][0] != STAR and not _selects_struct(node):
+        value = relation.items[0][1]
+    else:
+        value = relation.everything()
+    yield value, route
+    if scope.assigning:
+        scope.rows.inherited.append(relation.rows)
+    else:
+        selected = node.unnest().expressions if isinstance(node, exp.Query) else []
+        counts = bool(selected) and all(isinstance(part.unalias(), exp.Count) for part in selected)
+        yield relation.rows.value() | relation.order, route.computed(frozenset({"count"}) if counts else NO_NAMES)
+
+
+def _selects_struct(node: exp.Expr) -> bool:
+    return bool(node.unnest().args.get("kind"))
+
+
+def _exists(node: exp.Expr, route: Route, scope: Scope) -> Steps:
+    if not isinstance(node.this, exp.Query):
+        return _call(node, route, scope)
+    return [(scope.query(node.this).rows.value(), route.computed())]
+
+
+def _in(node: exp.Expr, route: Route, scope: Scope) -> Steps:
+    table = node.args.get("field")
+    if type(table) is not exp.Column or scope.statement.dialect not in ("clickhouse", "sqlite"):
+        return _call(node, route, scope)
+    name = table.name.lower()
+    if scope.known(name) is not None or any(name in outer.bound for outer in scope.outwards()):
+        return _call(node, route, scope)
+    relation = scope.cte(name) or scope.statement.read_named([(part.name, False) for part in table.parts])
+    return [(node.this, route.computed()), (relation.everything() | relation.rows.value(), route.computed())]
+
+
+def _dot(node: exp.Expr, route: Route, scope: Scope) -> Steps:
+    left, right = node.this, node.expression
+    if isinstance(right, exp.Identifier):
+        return [(_as_value(left, scope), route.taking(right.name.lower()))]
+    if isinstance(right, (exp.Star, exp.Literal)):
+        return [(_as_value(left, scope), route.computed())]
+    # Either `schema.function(x)`, or a method of the value on the left.
+    dialect = scope.statement.dialect
+    method = (dialect == "duckdb" and left.name != "main") or (dialect in TSQL and right.name.lower() in _XML_METHODS)
+    receiver = _as_value(left, scope) if method else left
+    return [(right, route), (receiver, route.computed(names_of(right, scope.statement)))]
+
+
+def _as_value(node: exp.Expr, scope: Scope) -> exp.Expr | Value:
+    return scope.column(node.name.lower()) if type(node) is exp.Identifier else node
+
+
+def _bracket(node: exp.Expr, route: Route, scope: Scope) -> Steps:
+    keys = node.expressions
+    key = keys[0].name.lower() if len(keys) == 1 and keys[0].is_string else ELEMENT
+    yield node.this, route.computed() if any(isinstance(key, exp.Slice) for key in keys) else route.taking(key)
+    yield from ((key, route.computed()) for key in keys)
+
+
+def _json(node: exp.Expr, route: Route, scope: Scope) -> Steps:
+    where = node.expression
+    if isinstance(where, exp.JSONPath) and not node.expressions:
+        parts = [part for part in where.expressions if not isinstance(part, exp.JSONPathRoot)]
+        if not all(isinstance(part, (exp.JSONPathKey, exp.JSONPathSubscript)) for part in parts):
+            return _call(node, route, scope)
+        path = [
+            p.this.lower() if isinstance(p, exp.JSONPathKey) and isinstance(p.this, str) else ELEMENT for p in parts
+        ]
+    elif isinstance(node, (exp.JSONBExtract, exp.JSONBExtractScalar)) and where.is_string:
+        path = [ELEMENT if key.strip().isdigit() else key.strip() for key in where.name.lower().strip("{}").split(",")]
+    else:
+        return _call(node, route, scope)
+    inner = route.taking(*path)._replace(functions=route.functions | names_of(node, scope.statement))
+    return [(node.this, inner), *((part, route.computed()) for part in children(node) if part is not node.this)]
+
+
+def _struct(node: exp.Expr, route: Route, scope: Scope) -> Steps:
+    for member in node.expressions:
+        value, name = member, member.output_name
+        if isinstance(member, exp.PropertyEQ):
+            value, name = member.expression, member.this.name
+            if not isinstance(member.this, (exp.Identifier, exp.Literal)):
+                name = ""
+                yield member.this, route.computed()
+        yield from _member(value, name.lower() if name != STAR else "", route)
+
+
+def _member(value: exp.Expr, name: str, route: Route) -> Steps:
+    if route.change >= COMPUTED and not route.path:
+        yield value, route
+    elif not name:
+        yield value, route.computed()
+    elif not route.path:
+        yield value, route._replace(change=max(route.change, MOVED), slot=(*route.slot, name))
+    elif route.path[0] in (name, ELEMENT):
+        yield value, route._replace(path=route.path[1:])
+
+
+def _array(node: exp.Expr, route: Route, scope: Scope) -> Steps:
+    """Later structs take their field names from the first, so only structs that agree are followed by name."""
+    elements = node.expressions
+    shapes = {tuple(m.name or m.alias for m in e.expressions) if type(e) is exp.Struct else None for e in elements}
+    if route.path[:1] == (ELEMENT,) and len(shapes) == 1 and None not in shapes:
+        return [(element, route._replace(path=route.path[1:])) for element in elements]
+    if route.change < COMPUTED and not route.path and len(shapes) == 1 and None not in shapes:
+        return [(element, route._replace(change=MOVED, slot=(*route.slot, ELEMENT))) for element in elements]
+    return _call(node, route, scope)
+
+
+def _explode(node: exp.Expr, route: Route, scope: Scope) -> Steps:
+    scope.rows.add(EdgeKind.JOIN, values_of(children(node), scope))
+    return _call(node, route, scope)
+
+
+def _lambda(node: exp.Expr, route: Route, scope: Scope) -> Steps:
+    """A parameter's origins arrive through the call's other arguments."""
+    inner = scope.child()
+    inner.rows = scope.rows
+    parameters = node.expressions or [part for key in ("expression", "position") if (part := node.args.get(key))]
+    inner.bound = {
+        part.name.lower(): CONSTANT for parameter in parameters for part in parameter.find_all(exp.Identifier)
+    }
+    for key in ("this", "condition"):
+        if body := node.args.get(key):
+            yield value_of(body, inner), route.computed()
+    if iterator := node.args.get("iterator"):
+        yield iterator, route.computed()
+    elif len(parameters) == 1 and not any(n.name.lower() in inner.bound for n in node.this.find_all(exp.Identifier)):
+        # As an argument, the JSON operator in `doc -> 'key'` is parsed as a lambda.
+        yield scope.column(parameters[0].name.lower()), route.computed()
+
+
+def _variable(node: exp.Expr, route: Route, scope: Scope) -> Steps:
+    name = node.name.lower()
+    if name.isdecimal() and (isinstance(node, exp.PositionalColumn) or scope.statement.dialect == "snowflake"):
+        return [(_at_position(scope.star(), name), route)]
+    return [(scope.variable(name), route.computed())]
+
+
+def _star(node: exp.Expr, route: Route, scope: Scope) -> Steps:
+    return [(pool(star_items(node, scope, value_of)), route.computed())]
+
+
+def _columns(node: exp.Expr, route: Route, scope: Scope) -> Steps:
+    if scope.each is not None and not node.args.get("unpack"):
+        return [(scope.each, route)]
+    return [(pool(matching_columns(node, scope, value_of)), route.computed())]
+
+
+def _dynamic_name(node: exp.Expr, route: Route, scope: Scope) -> Iterator[tuple[Value, Route]]:
+    scope.statement.doubt("it chooses a column at run time")
+    yield scope.star().everything(), COMPUTING
+
+
+_STEPS: dict[type[Any], Callable[[exp.Expr, Route, Scope], Steps]] = {
+    exp.Anonymous: _anonymous,
+    exp.Array: _array,
+    exp.Bracket: _bracket,
+    exp.Columns: _columns,
+    exp.Dot: _dot,
+    exp.DynamicIdentifier: _dynamic_name,
+    exp.Exists: _exists,
+    exp.In: _in,
+    exp.NextValueFor: lambda *_: (),
+    exp.Star: _star,
+    exp.Struct: _struct,
+    **dict.fromkeys((exp.Alias, exp.Paren, exp.Ordered, exp.Where, exp.Having, exp.Qualify), _same),
+    **dict.fromkeys((exp.Window, exp.Filter, exp.WithinGroup), _windowed),
+    **dict.fromkeys((exp.Subquery, exp.Select, exp.Union, exp.Except, exp.Intersect, exp.Table), _subquery),
+    **dict.fromkeys((exp.JSONExtract, exp.JSONExtractScalar, exp.JSONBExtract, exp.JSONBExtractScalar), _json),
+    **dict.fromkeys((exp.Explode, exp.Posexplode, exp.ExplodeOuter, exp.PosexplodeOuter), _explode),
+    **dict.fromkeys((exp.Inline, exp.ExplodingGenerateSeries), _explode),
+    **dict.fromkeys((exp.Lambda, exp.Comprehension), _lambda),
+    **dict.fromkeys((exp.Parameter, exp.Placeholder, exp.PositionalColumn), _variable),
+}

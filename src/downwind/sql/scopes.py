@@ -1,0 +1,187 @@
+"""Which names are visible at a place in a query, and what each of them means."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from downwind.model.flow import STAR
+from downwind.sql.dialects import ROW_VALUES, VARIABLES_FIRST
+from downwind.sql.origins import CONSTANT, Rows, Value, either, unite
+from downwind.sql.relations import Relation
+from downwind.sql.statement import Statement
+
+_ANYWHERE = frozenset({"default", "current_user", "session_user", "current_schema", "localtimestamp", "sysdate"})
+_PSEUDO_COLUMNS: dict[str | None, frozenset[str]] = {
+    None: _ANYWHERE | {"rownum", "systimestamp"},
+    "oracle": _ANYWHERE | {"rownum", "level", "systimestamp", "user", "connect_by_isleaf", "connect_by_iscycle"},
+    "postgres": _ANYWHERE | {"user", "current_role"},
+    "tsql": _ANYWHERE | {"$action", "user", "system_user"},
+}
+
+
+class Source(NamedTuple):
+    """One entry of a FROM clause."""
+
+    alias: str
+    relation: Relation
+    qualified: str = ""  # a table's whole name in lower case, where it has no alias
+    starred: bool = True  # the right side of a semi-join is not
+
+
+class Member(NamedTuple):
+    """One of the columns that `*` stands for."""
+
+    alias: str
+    name: str
+    value: Value
+
+
+class Scope:
+    def __init__(self, statement: Statement, outer: Scope | None = None) -> None:
+        self.statement = statement
+        self.outer = outer
+        self.ctes: dict[str, Relation] = {}
+        self.scalars: dict[str, exp.Expr] = {}  # CTEs that name an expression
+        self.sources: list[Source] = []
+        self.qualifiers: dict[str, list[Source]] = {}
+        self.bound: dict[str, Value] = {}  # USING columns and lambda parameters, which hide all others
+        self.aliases: dict[str, Value] = {}  # those of the select list that are visible so far
+        self.aliases_compete = statement.dialect == "clickhouse"  # else a column hides an alias
+        self.windows: dict[str, exp.Expr] = {}
+        self.rows = Rows()
+        self.joined: tuple[int, list[Member]] = (0, [])  # `*` for the first sources, as USING left it
+        self.fenced = False  # a name that may be here is not also sought further out
+        self.distant = False  # an inner query looks here only for names that it cannot have itself
+        self.assigning = False  # the filters of a subquery choose rows, as in UPDATE ... SET
+        self.each: Value | None = None  # the column that COLUMNS(...) stands for at the moment
+
+    def child(self) -> Scope:
+        return Scope(self.statement, self)
+
+    def query(self, node: exp.Expr) -> Relation:
+        """Resolves a query that can see this scope."""
+        return self.statement.resolver(node, self)
+
+    def outwards(self) -> Iterator[Scope]:
+        scope: Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.outer
+
+    def add(self, source: Source) -> None:
+        self.sources.append(source)
+        self.qualifiers.setdefault(source.alias, []).append(source)
+        self.rows.inherited.append(source.relation.rows)
+
+    def cte(self, name: str) -> Relation | None:
+        return next((scope.ctes[name] for scope in self.outwards() if name in scope.ctes), None)
+
+    def members(self) -> list[Member]:
+        count, members = self.joined
+        later = (source for source in self.sources[count:] if source.starred)
+        return members + [Member(source.alias, *item) for source in later for item in source.relation.items]
+
+    def spare(self) -> Value:
+        return CONSTANT.union(*(source.relation.spare for source in self.sources))
+
+    def star(self) -> Relation:
+        relation = Relation([(name, value) for _, name, value in self.members()], self.rows, self.spare())
+        relation.base = self.sources[0].relation.base if self.sources else None
+        return relation
+
+    def known(self, name: str) -> Value | None:
+        """A column that this scope is known to have."""
+        if name in self.bound:
+            return self.bound[name]
+        found = None
+        for source in self.sources:
+            value = source.relation.get(name)
+            if value is not None and (source.starred or found is None):
+                found = value if found is None else either([found, value])
+        return found
+
+    def column(self, name: str, *, rows_too: bool = True) -> Value:
+        """An unqualified name: every column that it may be."""
+        session = self.statement.session
+        if name in session.local_variables and session.dialect in VARIABLES_FIRST and self.known(name) is None:
+            return self.variable(name)
+        candidates: list[Value] = []
+        scope: Scope | None = self
+        while scope:
+            value, alias = scope.known(name), scope.aliases.get(name)
+            if value is not None:
+                if alias is not None and scope.aliases_compete:
+                    value = unite(value | alias)
+                return either([*candidates, value]) if candidates else value
+            if rows_too and alias is None and (row := scope._row(name)) is not None:
+                return row
+            if name not in _PSEUDO_COLUMNS.get(session.dialect, _ANYWHERE):
+                guesses = (source.relation.guess(name) for source in scope.sources if not source.relation.shy)
+                candidates += filter(None, guesses)
+            if alias is not None:
+                return either([*candidates, alias])
+            fenced, scope = scope.fenced, scope.outer
+            if candidates and (fenced or (scope and scope.distant)):
+                break
+        if name in session.variables:
+            candidates.append(self.variable(name))
+        return either(candidates or self._last_resorts(name))
+
+    def _last_resorts(self, name: str) -> list[Value]:
+        if name in _PSEUDO_COLUMNS.get(self.statement.dialect, _ANYWHERE):
+            return []
+        relations = [source.relation for scope in self.outwards() for source in scope.sources]
+        return list(filter(None, (relation.last_resort(name) for relation in relations)))
+
+    def _row(self, name: str) -> Value | None:
+        for source in self.qualifiers.get(name, ()):
+            dialect, relation = self.statement.dialect, source.relation
+            if relation.element is not None or dialect in ROW_VALUES:
+                return relation.row()
+            if dialect is None and not source.qualified and relation.get(STAR) is None:
+                return relation.row()
+        return None
+
+    def variable(self, name: str) -> Value:
+        reading = self.statement.session.variables.get(name)
+        if reading is None:
+            return CONSTANT
+        relation = self.statement.recall(reading)
+        return relation.row() | relation.rows.value()
+
+    def named(self, qualifier: Sequence[str]) -> list[Source]:
+        """The sources that a qualifier such as `orders` or `shop.orders` names."""
+        for scope in self.outwards():
+            sources = scope.qualifiers.get(qualifier[-1], [])
+            if len(qualifier) > 1:
+                written = "." + ".".join(qualifier)
+                sources = [s for s in sources if s.qualified and _either_ends(written, "." + s.qualified)]
+            if sources:
+                return sources
+        return []
+
+    def reference(self, parts: Sequence[str]) -> tuple[Value, tuple[str, ...]]:
+        """A dotted name: the column that it starts with, and the path into that column."""
+        for length in range(min(len(parts) - 1, 4), 0, -1):
+            if sources := self.named(parts[:length]):
+                name = parts[length]
+                if len(sources) == 1 and (value := sources[0].relation.get(name)) is not None:
+                    return value, tuple(parts[length + 1 :])
+                if length == 1 and (struct := self.known(parts[0])) is not None and not sources[0].relation.get(STAR):
+                    return struct, tuple(parts[1:])
+                values = [value for source in sources if (value := source.relation.get(name)) is not None]
+                return either(values or [source.relation.column(name) for source in sources]), tuple(
+                    parts[length + 1 :]
+                )
+        if parts[-1] in ("nextval", "currval"):
+            return CONSTANT, ()
+        if parts[0] in self.statement.session.variables and self.known(parts[0]) is None:
+            return self.variable(parts[0]), tuple(parts[1:])
+        return self.column(parts[0], rows_too=False), tuple(parts[1:])
+
+
+def _either_ends(one: str, other: str) -> bool:
+    return one.endswith(other) or other.endswith(one)

@@ -1,0 +1,121 @@
+"""One statement while it is being resolved."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from downwind.model.dataset import Dataset
+from downwind.model.flow import RESULT, STAR, WriteMode
+from downwind.sql.ledger import Write
+from downwind.sql.origins import CONSTANT, Rows, Value, unnamed
+from downwind.sql.relations import GAP, UNNAMED, Item, Relation, by_name
+from downwind.sql.session import Name, Reading, Session
+from downwind.sql.text import Script
+
+if TYPE_CHECKING:
+    from sqlglot import exp
+
+    from downwind.sql.scopes import Scope
+
+
+@dataclass
+class Statement:
+    session: Session
+    script: Script
+    text: str  # masked
+    sql: str  # as it may be stored
+    number: int
+    certain: bool
+    # Queries hold expressions, which hold queries. Passing the entry point in keeps the imports one-way.
+    resolver: Callable[[exp.Expr, Scope], Relation]
+    parsed: str = ""  # the text that the positions in the current tree refer to
+    lowered: str = ""
+    called: dict[str, bool] = field(default_factory=dict)
+    sources: list[Dataset] = field(default_factory=list)  # one entry for each mention
+    opaque: str = ""
+    depth: int = 0  # how many bodies and prefixes it is inside
+    passes: int = 0  # over the bodies of recursive CTEs
+
+    @property
+    def dialect(self) -> str | None:
+        return self.session.dialect
+
+    def calls(self, function: str) -> bool:
+        """Whether the text that was last parsed has a call of that name."""
+        if function not in self.called:
+            self.called[function] = f"{function}(" in self.lowered or f"{function} (" in self.lowered
+        return self.called[function]
+
+    def dataset(self, masked_name: str) -> Dataset:
+        return self.session.dataset(self.script.parts(masked_name))
+
+    def read(self, dataset: Dataset) -> Relation:
+        self.sources.append(dataset)
+        return self.session.table(dataset)
+
+    def read_named(self, name: Name) -> Relation:
+        if self.session.is_catalog(name):
+            return Relation([GAP])
+        return self.read_any(self.session.candidates(name))
+
+    def read_any(self, datasets: list[Dataset]) -> Relation:
+        """Several tables or files, read as one."""
+        if len(datasets) == 1:
+            return self.read(datasets[0])
+        tables = [self.read(dataset) for dataset in datasets]
+        relation = Relation([(STAR, CONSTANT.union(*(table.spare or table.column(STAR) for table in tables)))])
+        relation.base = datasets[0] if datasets else None
+        return relation
+
+    def recall(self, reading: Reading) -> Relation:
+        """Uses what an earlier statement read."""
+        self.sources += reading.sources
+        self.opaque = self.opaque or reading.opaque
+        return reading.relation
+
+    def keep(self, relation: Relation) -> Reading:
+        return Reading(relation, frozenset(self.sources), self.opaque)
+
+    def doubt(self, reason: str) -> None:
+        """Makes the statement's flows opaque."""
+        self.opaque = self.opaque or reason
+        self.session.problems.setdefault(self.number, f"Statement {self.number} was not followed: {reason}.")
+
+    def write(
+        self,
+        target: Dataset,
+        mode: WriteMode,
+        items: Iterable[Item] = (),
+        rows: Rows | None = None,
+        *,
+        positional: bool = False,
+    ) -> Write:
+        for guard in self.session.guards:
+            self.recall(guard)
+        if positional or target == RESULT:
+            items = [(name or f"_col_{index}", value) for index, (name, value) in enumerate(items)]
+        columns: dict[str, Value] = by_name(items)
+        if UNNAMED in columns:
+            # The engine chose the name, so it could be any.
+            columns[STAR] = columns.get(STAR, CONSTANT) | unnamed(columns.pop(UNNAMED))
+        write = Write(
+            target,
+            mode,
+            frozenset(self.sources),
+            columns,
+            self.session.guarded(rows or Rows()).collect(),
+            opaque=self.opaque,
+            positional=positional,
+            sql=self.sql,
+            statement=self.number,
+            certain=self.certain,
+        )
+        self.session.entries.append(write)
+        return write
+
+    def report(self, relation: Relation) -> None:
+        """Notes a statement that only reads."""
+        if self.sources or self.opaque:
+            self.write(RESULT, WriteMode.UNKNOWN, relation.items, relation.rows)
