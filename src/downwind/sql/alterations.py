@@ -173,5 +173,5 @@ _ACTIONS: list[tuple[str, Callable[[Statement, Dataset, re.Match[str]], None]]] 
     (r"replace columns\b|modify query\b", _refuse),
     (rf"add\b(?: columns?\b)?+ ?{_NOT_A_COLUMN}(?:if not exists )?(.+)", _add),
     (rf"drop\b(?: columns?\b)?+ ?{_NOT_A_COLUMN}(?:if exists )?(.+)", _drop),
-    (rf"(?:alter|modify)(?: column)? {_NOT_A_COLUMN}({PART}) (?:(?:set data )?type |(?!set\b|drop\b|add\b|unset\b|by\b))(.+)", _retype),
+    (rf"(?:alter|modify)(?: column\b)?+ {_NOT_A_COLUMN}({PART}) (?:(?:set data )?type |(?!set\b|drop\b|add\b|unset\b|by\b))(.+)", _retype),
 ]  # fmt: skip

@@ -58,8 +58,7 @@ def separate(masked: str) -> Iterator[str]:
         elif word in _STARTS and not cases:
             inside = (
                 before in _CONTINUES_AFTER.get(word, ())
-                or (head in ("grant", "revoke", "deny")
-                and word in _CHANGES | {"select", "execute", "alter", "create"})
+                or (head in ("grant", "revoke", "deny") and word in _CHANGES | {"select", "execute", "alter", "create"})
                 or (word == "with" and not _CTE.match(flat, found.start()))
                 or _IF_EXISTS.match(flat, found.start())
                 or _OWN_GROUPS.match(flat, found.start())

@@ -169,7 +169,7 @@ class _Splitter:
             self._open(certain=False, loop=kind != "branch")
         subject = text[found.end() : stop.start()].strip()
         if kind == "for":
-            self._emit(f"LET {text[found.start(1) : found.end(1)]} := {subject}")
+            self._emit(f"EACH {text[found.start(1) : found.end(1)]} := {subject}")
             subject = text[found.start(1) : found.end(1)]
         if subject:
             self._emit(f"CONDITION {subject}", certain=False)

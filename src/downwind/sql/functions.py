@@ -41,7 +41,7 @@ def names_of(node: exp.Expr, statement: Statement) -> frozenset[str]:
     start = node.meta_get("start")
     if start is not None:
         return _as_spelt(type(node), statement.parsed[start : node.meta_get("end") + 1])
-    if isinstance(node, exp.Anonymous):
+    if isinstance(node, (exp.Anonymous, exp.AnonymousAggFunc, exp.ParameterizedAgg)):
         return _as_spelt(exp.Anonymous, node.name)
     if isinstance(node, _COUNTING):
         return _as_spelt(type(node), "count")

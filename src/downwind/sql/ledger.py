@@ -59,7 +59,9 @@ class Vacated:
 def flows_of(entries: list[Write | Vacated]) -> tuple[tuple[Flow, ...], set[Dataset]]:
     """The flows, and the working tables that they see through."""
     working = _working(entries)
-    contents: dict[Dataset, Write] = {}
+    writes = [entry for entry in entries if isinstance(entry, Write)]
+    mentioned = {dataset for write in writes for dataset in (write.target, *write.sources)}
+    contents = {dataset: Write(dataset, WriteMode.EMPTY) for dataset in mentioned if dataset.namespace == TEMPORARY}
     flows: dict[tuple[int, Dataset, bool], Flow] = {}
     for index, entry in enumerate(entries):
         if isinstance(entry, Vacated):

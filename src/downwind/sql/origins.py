@@ -127,6 +127,8 @@ def either(candidates: list[Value]) -> Value:
     """A value that is one of several."""
     if len(candidates) == 1:
         return candidates[0]
+    if len({frozenset(origin.source for origin in value) for value in candidates}) == 1:
+        return unite(CONSTANT.union(*candidates))
     return unite(origin._replace(ambiguous=True) for value in candidates for origin in value)
 
 

@@ -49,6 +49,11 @@ def parse(script: Script, masked: str) -> tuple[exp.Expr, str]:
     raise UnfollowedError(f"it could not be parsed as {script.dialect or 'generic'} SQL")
 
 
+def is_built_in(function: str, dialect: str | None) -> bool:
+    parser = Dialect.get_or_raise(dialect).parser_class
+    return function.upper() in parser.FUNCTIONS or function.upper() in parser.FUNCTION_PARSERS
+
+
 def _attempts(masked: str, dialect: str | None) -> Iterator[tuple[str, str | None]]:
     yield masked, dialect
     mended = repaired(masked)

@@ -83,6 +83,8 @@ def _names_read(masked: str) -> Iterator[str]:
             if word != "," and levels[-1] != "call" and previous not in ("distinct", "delete"):
                 levels[-1] = "from"
             expecting = levels[-1] == "from" and previous not in ("distinct", "delete")
+        elif word in ("pivot", "unpivot") and not _CALL.match(masked, found.end()):
+            expecting = True
         elif word in _ENDS_LIST:
             levels[-1], expecting = "", False
         elif expecting and word not in _MODIFIERS:

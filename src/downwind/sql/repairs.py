@@ -48,6 +48,7 @@ _REPAIRS = [
         (r"(\bwhen matched\b(?:(?!\bwhen\b).)*?|\bend\b[^;]{0,2000}?)\bdelete where\b(.*?)(?=\bwhen not matched\b|$)",
          r"\1 WHEN MATCHED AND \2 THEN DELETE "),
         (rf"\bopenrowset ?\( ?bulk ({STRING})(?:[^()]|{_GROUP})*\)(?: ?with ?{_GROUP})?", r"read_files(\1)"),
+        (rf"(?<=[(,]) ?(?:{STRING}|\d+) as ({NAME})(?=[^()]*\) ?(?:using\b|group by\b))", r"\1"),  # PIVOT ... ON
         (r"\bfrom stream (?!\()", "FROM "),
     )
 ]  # fmt: skip

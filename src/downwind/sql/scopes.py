@@ -122,7 +122,7 @@ class Scope:
                 guesses = (source.relation.guess(name) for source in scope.sources if not source.relation.shy)
                 candidates += filter(None, guesses)
             if alias is not None:
-                return either([*candidates, alias])
+                return alias if alias in candidates else either([*candidates, alias])
             fenced, scope = scope.fenced, scope.outer
             if candidates and (fenced or (scope and scope.distant)):
                 break

@@ -10,7 +10,7 @@ from downwind.errors import SqlError
 from downwind.sql import alterations, definitions, settings, transfers
 from downwind.sql.blocks import steps_of
 from downwind.sql.outputs import run_query
-from downwind.sql.parsing import MAX_LENGTH, LimitError, UnfollowedError
+from downwind.sql.parsing import MAX_LENGTH, LimitError, UnfollowedError, is_built_in
 from downwind.sql.queries import relation_of
 from downwind.sql.recovery import recover
 from downwind.sql.session import Session
@@ -19,6 +19,10 @@ from downwind.sql.text import NAME, PART, STRING, Script, pattern
 from downwind.sql.transfers import PLACE
 
 MAX_BODY_DEPTH = 8
+_STEP_WORDS = {"CONDITION": "IF", "EACH": "FOR"}
+_BUILT_IN = pattern(
+    r"pg_|current_|set_?(?:config|val)|nextval|currval|lastval|txid_|to_reg|has_|inet_|gen_|uuid_|clock_"
+)
 _SHOWN_PAST_LIMIT = 10_000
 _IDENTIFIER = pattern(rf"\b(?:identifier|table) ?\( ?(?:({STRING})|[$:]?(\w+)) ?\)")
 _PLAIN_NAME = re.compile(r'(?:[\w$-]+|"[^".]+"|`[^`.]+`)(?:\.(?:[\w$-]+|"[^".]+"|`[^`.]+`))*')
@@ -46,13 +50,18 @@ def _run(session: Session, script: Script, parent: Statement | None, *, shown: b
         if not step.in_block and parent is None:
             session.local_variables.clear()
         text = step.text if session.length <= MAX_LENGTH else step.text[:_SHOWN_PAST_LIMIT]
-        sql = parent.sql if parent and not shown else script.strip(pattern("^CONDITION").sub("IF", text))
+        sql = parent.sql if parent and not shown else script.strip(_as_written(text))
         statement = Statement(session, script, step.text, sql, numbers[step.position], certain, relation_of)
         statement.depth = parent.depth + 1 if parent else 0
-        _attempt(statement)
+        _attempt(statement, parent)
 
 
-def _attempt(statement: Statement) -> None:
+def _as_written(text: str) -> str:
+    word, _, rest = text.partition(" ")
+    return f"{_STEP_WORDS[word]} {rest}" if word in _STEP_WORDS else text
+
+
+def _attempt(statement: Statement, parent: Statement | None) -> None:
     session, script = statement.session, statement.script
     written = len(session.entries)
     try:
@@ -72,7 +81,8 @@ def _attempt(statement: Statement) -> None:
         # A shape of tree that was not foreseen. The message may quote the SQL, so only its type is told.
         reason = f"it has a form that is not understood ({type(error).__name__})"
     del session.entries[written:]
-    recover(replace(statement, script=script, sources=[]), statement.text, reason)
+    # What is in a body and is not understood may be no code at all, so it is not stored.
+    recover(replace(statement, script=script, sources=[], sql=(parent or statement).sql), statement.text, reason)
 
 
 def _dispatch(statement: Statement) -> None:
@@ -131,6 +141,13 @@ def _call(statement: Statement, found: re.Match[str]) -> None:
         raise UnfollowedError("it calls a procedure, whose body is not seen")
 
 
+def _select_call(statement: Statement, found: re.Match[str]) -> None:
+    """PostgreSQL runs a stored function with a bare SELECT."""
+    name = statement.script.column(found["name"])
+    own = statement.dialect == "postgres" and not _BUILT_IN.match(found["name"]) and not is_built_in(name, "postgres")
+    (_call if own else run_query)(statement, found)
+
+
 def _cache(statement: Statement, found: re.Match[str]) -> None:
     statement.text = f"CREATE TEMPORARY VIEW {found['name']} AS {found['query']}"
     _dispatch(statement)
@@ -153,6 +170,7 @@ _NO_BEARING = (
     r"|create|alter|drop|update statistics|dbms_output|dbms_stats|(?:exec\w*|call) dbms_stats|whenever|prompt|spool)\b"
 )
 _KINDS: list[tuple[str, Handler]] = [
+    (rf"select (?P<name>{NAME})\([^()]*\)$", _select_call),
     (r"\(|(?:select|sel|with|from|values|table|pivot|unpivot|insert|ins|merge|delete|update(?! statistics\b)|upsert)\b", run_query),
     (
         rf"(?:create|replace(?= (?:table|view)\b)|alter(?= view {NAME} ?(?:\([^()]*\) ?)?as\b))"
@@ -201,6 +219,7 @@ _KINDS: list[tuple[str, Handler]] = [
     (r"declare (?:or replace )?(?:variable )?(?P<rest>.+)", settings.declare),
     (rf"open (?P<rest>{PART} for .+)", settings.set_variables),
     (rf"fetch (?:\w+ )*?(?P<cursor>{PART}) (?:bulk collect )?into (?P<names>.+)", settings.fetch),
+    (rf"EACH (?P<name>{PART}) := (?P<rest>.*)", settings.each),
     (r"CONDITION (?P<rest>.*)", settings.condition),
     (r"ROUTINE ?(?P<rest>.*)", settings.routine),
     (rf"(?:do(?: language \w+)?|execute immediate(?= {STRING}$)) ?(?P<body>{STRING})", _body),

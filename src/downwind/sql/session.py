@@ -119,7 +119,7 @@ class Session:
 
     def _hiding(self, parts: list[str]) -> Dataset | None:
         dataset = self._as_temporary(parts)
-        if dataset not in self._temporary:
+        if dataset not in self._temporary and not self._named_as_temporary(parts):
             return None
         own_schema = self._named_as_temporary(parts) or parts[0] in ("temp", "global_temp")
         return dataset if len(parts) == 1 or own_schema or self.dialect not in TEMPORARY_SCHEMA else None

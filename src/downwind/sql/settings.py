@@ -121,6 +121,16 @@ def set_variables(statement: Statement, found: re.Match[str]) -> None:
             _set(statement, names, item[head.end() :])
 
 
+def each(statement: Statement, found: re.Match[str]) -> None:
+    """The variable of a FOR loop, whose value owes nothing to the branch that the loop is in."""
+    session = statement.session
+    guards, session.guards = session.guards, []
+    name = variable_name(statement, found["name"])
+    session.variables.pop(name, None)
+    _set(statement, [name], found["rest"])
+    session.guards = guards
+
+
 def _set(statement: Statement, names: list[str], expression: str) -> None:
     statement.sources = []
     fresh = names[0] not in statement.session.variables

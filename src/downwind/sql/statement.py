@@ -34,6 +34,7 @@ class Statement:
     lowered: str = ""
     called: dict[str, bool] = field(default_factory=dict)
     sources: list[Dataset] = field(default_factory=list)  # one entry for each mention
+    has_read: bool = False  # itself, and not only through a variable
     opaque: str = ""
     depth: int = 0  # how many bodies and prefixes it is inside
     passes: int = 0  # over the bodies of recursive CTEs
@@ -53,6 +54,7 @@ class Statement:
 
     def read(self, dataset: Dataset) -> Relation:
         self.sources.append(dataset)
+        self.has_read = True
         return self.session.table(dataset)
 
     def read_named(self, name: Name) -> Relation:
@@ -117,5 +119,5 @@ class Statement:
 
     def report(self, relation: Relation) -> None:
         """Notes a statement that only reads."""
-        if self.sources or self.opaque:
+        if self.has_read or self.number in self.session.problems or (self.sources and relation.items):
             self.write(RESULT, WriteMode.UNKNOWN, relation.items, relation.rows)

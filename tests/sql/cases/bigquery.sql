@@ -1,0 +1,50 @@
+-- unnest and structs
+CREATE OR REPLACE TABLE `p-1.d.o` PARTITION BY DATE(ts) OPTIONS (description = "as select") AS SELECT id, i.sku, (SELECT value.s FROM UNNEST(params) WHERE key = 'k') AS v, addr.city FROM p-1.d.e, UNNEST(items) AS i
+=> p-1.d.o replace from p-1.d.e
+   city <- p-1.d.e.addr/city
+   id <- p-1.d.e.id
+   sku <- p-1.d.e.items/sku
+   v <- p-1.d.e.key?, p-1.d.e.params, p-1.d.e.params/key?, p-1.d.e.params/value.s
+   join <- p-1.d.e.items
+
+-- the latest row of each key
+-- schema: d.s(k, ts)
+CREATE TABLE d.o AS SELECT r.k FROM (SELECT ARRAY_AGG(t ORDER BY ts DESC LIMIT 1)[OFFSET(0)] AS r FROM d.s t GROUP BY k)
+=> d.o replace from d.s
+   k <- d.s.k:array_agg, d.s.ts:array_agg
+   group <- d.s.k
+
+-- merge a whole row
+-- schema: d.s(k, a) d.t(k, b)
+MERGE d.t USING d.s ON t.k = s.k WHEN NOT MATCHED BY TARGET THEN INSERT ROW WHEN NOT MATCHED BY SOURCE THEN DELETE
+=> d.t merge from d.s
+   b <- d.s.a
+   k <- d.s.k
+   join <- d.s.k, d.t.k
+
+-- a loop carries values back
+CREATE TEMP TABLE w (a INT64, b INT64); WHILE TRUE DO INSERT INTO t (x) SELECT a FROM w; INSERT w (a) SELECT c FROM s; END WHILE
+=> t append from s
+   x <- s.c
+
+-- export and load
+EXPORT DATA OPTIONS (uri = 'gs://b/x/*.csv', format = 'CSV') AS SELECT a FROM d.s; LOAD DATA OVERWRITE d.t FROM FILES (format = 'CSV', uris = ['gs://b/y.csv'])
+=> gs://b/x/*.csv append from d.s
+   a <- d.s.a
+=> d.t replace from gs://b/y.csv
+   * <- gs://b/y.csv.*
+
+-- hashes keep their names
+CREATE TABLE o AS SELECT TO_HEX(SHA256(e)) AS a, TO_HEX(MD5(e)) AS b, COUNTIF(e > @p) AS c, APPROX_COUNT_DISTINCT(e) AS d FROM s
+=> o replace from s
+   a <- s.e:sha256+to_hex
+   b <- s.e:md5+to_hex
+   c <- s.e:count+countif
+   d <- s.e:approx_count_distinct+count
+
+-- an array of structs as an unpivot
+CREATE TABLE o AS SELECT m.v FROM s, UNNEST([STRUCT(a AS k, b AS v), STRUCT(c AS k, d AS v)]) m
+=> o replace from s
+   v <- s.b, s.d
+   join <- s.a, s.b, s.c, s.d
+

@@ -1,0 +1,39 @@
+-- updates and deletes with joins
+UPDATE a JOIN b ON a.k = b.k SET a.x = b.y, b.z = 1; DELETE a FROM a LEFT JOIN c ON a.k = c.k
+=> a merge from b
+   x <- b.y
+   join <- a.k, b.k
+=> b merge from a
+   join <- a.k, b.k
+=> a merge from c
+   join <- a.k, c.k
+
+-- on duplicate key
+INSERT IGNORE INTO t (k, a) SELECT k, b FROM s ON DUPLICATE KEY UPDATE c = VALUES(a), d = s.e
+=> t merge from s
+   a <- s.b
+   c <- s.b
+   d <- s.e
+   k <- s.k
+
+-- a procedure behind a delimiter
+DELIMITER $$
+CREATE PROCEDURE p(IN d DATE) BEGIN DECLARE n INT DEFAULT 0; SELECT max(a) INTO n FROM s; INSERT INTO t (x) VALUES (n); END$$
+DELIMITER ;
+=> result from s
+   filter <- s.a
+=> t append from s
+   x <- s.a:max
+
+-- rename in pairs
+CREATE TABLE n LIKE t; INSERT INTO n (a) SELECT b FROM s; RENAME TABLE t TO old, n TO t; DROP TABLE old
+=> t replace from s
+   a <- s.b
+
+-- files
+LOAD DATA LOCAL INFILE '/i.csv' INTO TABLE t; SELECT a INTO OUTFILE '/o.csv' FIELDS TERMINATED BY ',' FROM t
+=> t append from file:///i.csv
+   * <- file:///i.csv.*
+=> file:///o.csv append from t
+   a <- t.a
+

@@ -1,0 +1,23 @@
+-- a PL/SQL block
+DECLARE n NUMBER; CURSOR c IS SELECT a FROM s; BEGIN FOR r IN c LOOP INSERT INTO t (x, y) VALUES (r.a, q.nextval); END LOOP; COMMIT; END;
+/
+=> result from s
+   filter <- s.a
+=> t append from s
+   x <- s.a
+   filter <- s.a
+
+-- merge with a delete clause
+MERGE INTO t USING s ON (t.k = s.k) WHEN MATCHED THEN UPDATE SET t.a = s.a DELETE WHERE s.gone = 1 WHEN NOT MATCHED THEN INSERT (k) VALUES (s.k) WHERE s.ok = :1
+=> t merge from s
+   a <- s.a
+   k <- s.k
+   filter <- s.gone, s.ok
+   join <- s.k, t.k
+
+-- a hierarchy
+CREATE TABLE o NOLOGGING AS SELECT id, LEVEL AS l, q'[it's]' AS c FROM s START WITH p IS NULL CONNECT BY PRIOR id = p
+=> o replace from s
+   id <- s.id
+   filter <- s.id, s.p
+

@@ -1,0 +1,105 @@
+-- an upsert with driver parameters
+INSERT INTO t AS z (k, a) SELECT k, %s FROM s WHERE b LIKE %(p)s AND c %% 2 = 0 ON CONFLICT (k) DO UPDATE SET b = excluded.k + z.b
+=> t merge from s
+   b <- s.k, t.b
+   k <- s.k
+   filter <- s.b, s.c
+   join <- s.k, t.k
+
+-- a temporary table that is updated
+CREATE TEMP TABLE w ON COMMIT DROP AS SELECT * FROM s; UPDATE w SET a = u.b FROM u WHERE u.k = w.k; INSERT INTO t (x, y) SELECT a, c FROM w
+=> t append from s, u
+   x <- s.a, u.b
+   y <- s.c
+   filter <- s.k, u.k
+
+-- a temporary table hides a real one
+CREATE TEMP TABLE s AS SELECT a FROM s; INSERT INTO t (x) SELECT a FROM s
+=> t append from s
+   x <- s.a
+
+-- rows move through a CTE
+WITH m AS (DELETE FROM q WHERE done RETURNING *) INSERT INTO h SELECT * FROM m
+=> q merge
+   filter <- q.done
+=> h append from q (positional)
+   * by name <- q.*
+   filter <- q.done
+
+-- a DO block
+DO $$ DECLARE n int; r record; BEGIN SELECT max(a) INTO n FROM s; IF n > 0 THEN TRUNCATE t; INSERT INTO t (x, y) SELECT b, n FROM u; END IF; FOR r IN SELECT c, d FROM v LOOP UPDATE w SET e = r.c; END LOOP; END $$
+=> result from s
+   filter <- s.a
+=> t merge from s
+   filter <- s.a
+=> t append from s, u
+   x <- u.b
+   y <- s.a:max
+   filter <- s.a
+=> result from v
+   filter <- v.c, v.d
+=> w merge from s, v
+   e <- v.c
+   filter <- s.a, v.c, v.d
+
+-- a procedure and its call
+CREATE OR REPLACE PROCEDURE p(d date) LANGUAGE plpgsql AS $b$ BEGIN INSERT INTO t (x) SELECT a FROM s; EXCEPTION WHEN others THEN RAISE NOTICE 'x'; END; $b$; CALL p(now()); CALL q()
+=> t append from s
+   x <- s.a
+=> result (opaque)
+
+-- JSON paths and set-returning functions
+CREATE TABLE o AS SELECT j -> 'a' ->> 'b' AS x, coalesce(j -> 'c', k) AS y, e ->> 'z' AS z, unnest(l) AS w FROM s, jsonb_array_elements(s.m) e
+=> o replace from s
+   w <- s.l:unnest
+   x <- s.j/a.b
+   y <- s.j:coalesce, s.k:coalesce
+   z <- s.m:jsonb_array_elements
+   join <- s.l, s.m
+
+-- a whole row
+CREATE TABLE o AS SELECT DISTINCT ON (k) row_to_json(x) AS j FROM s x ORDER BY k, ts DESC
+=> o replace from s
+   j <- s.*:row_to_json
+   distinct <- s.k
+   order <- s.k, s.ts
+
+-- copy both ways
+COPY t (a, b) FROM '/in/t.csv' CSV; COPY u FROM STDIN; COPY (SELECT a FROM s) TO STDOUT; COPY s TO '/out/s.csv'
+=> t append from file:///in/t.csv
+   a <- file:///in/t.csv.*
+   b <- file:///in/t.csv.*
+=> u append
+=> result from s
+   a <- s.a
+=> file:///out/s.csv append from s
+   * by name <- s.*
+
+-- a search path
+-- schema: b.s(a)
+SET search_path TO a, b; CREATE TABLE o AS SELECT * FROM s
+=> a.o replace from b.s
+   a <- b.s.a
+
+-- materialized views
+CREATE MATERIALIZED VIEW m AS SELECT a FROM s WITH NO DATA; REFRESH MATERIALIZED VIEW CONCURRENTLY m
+=> m replace from s
+   a <- s.a
+=> m replace (opaque)
+
+-- dynamic SQL names what it can
+DO $$ BEGIN EXECUTE 'INSERT INTO t SELECT * FROM s WHERE d = ' || d; END $$
+=> t unknown from s (opaque)
+   * <- s.*
+
+-- a natural join without a schema
+SELECT a FROM s NATURAL JOIN u
+=> result from s, u
+   a <- s.a?, u.a?
+   join <- s.*, u.*
+
+-- a function may read tables
+SELECT refresh_all(); SELECT * FROM report(1)
+=> result (opaque)
+=> result (opaque)
+

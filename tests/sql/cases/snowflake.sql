@@ -1,0 +1,79 @@
+-- a scripting block
+EXECUTE IMMEDIATE $$ DECLARE m NUMBER; BEGIN m := (SELECT max(a) FROM s); LET c := 1; INSERT INTO t (x) SELECT b FROM u WHERE b > :m; RETURN 'ok'; END; $$
+=> result from s
+   filter <- s.a
+=> t append from s, u
+   x <- u.b
+   filter <- s.a, u.b
+
+-- identifiers from variables
+SET n = 'd.s.t'; USE DATABASE z; INSERT INTO IDENTIFIER($n) (x) SELECT a FROM TABLE('u') QUALIFY row_number() OVER (PARTITION BY k ORDER BY ts) = 1
+=> d.s.t append from z.public.u
+   x <- z.public.u.a
+   filter <- z.public.u.k, z.public.u.ts
+
+-- loading from a stage
+COPY INTO t (a, b) FROM (SELECT $1:x::string, f.$2 FROM @st/p/ (FILE_FORMAT => 'j') f) ON_ERROR = CONTINUE; COPY INTO u FROM 's3://b/k/' CREDENTIALS = (AWS_KEY_ID = 'x'); PUT file:///tmp/a.csv @st
+=> t append from @st
+   a <- @st.*
+   b <- @st.*
+=> u append from s3://b/k
+   * <- s3://b/k.*
+=> @st append from file:///tmp/a.csv
+   * by name <- file:///tmp/a.csv.*
+
+-- star modifiers without a schema
+CREATE OR REPLACE TRANSIENT TABLE o CLUSTER BY (a) AS SELECT * EXCLUDE (p) REPLACE (upper(q) AS q) RENAME r AS z FROM s
+=> o replace from s
+   * by name <- s.*-p-q-r
+   q <- s.q:upper
+   z <- s.r
+
+-- lateral flatten
+CREATE TABLE o AS SELECT id, f.value:sku::string AS sku, g.value AS v FROM s, LATERAL FLATTEN(input => s.items) f, LATERAL FLATTEN(input => f.value:tags, outer => true) g
+=> o replace from s
+   id <- s.id
+   sku <- s.items/sku:flatten
+   v <- s.items/tags:flatten
+   join <- s.items, s.items/tags
+
+-- pivot with names
+-- schema: s(k, m, v)
+CREATE TABLE o AS SELECT * FROM s PIVOT (sum(v) FOR m IN ('a', 'b')) AS p (k, x, y)
+=> o replace from s
+   k <- s.k
+   x <- s.v:sum
+   y <- s.v:sum
+   group <- s.k, s.m
+
+-- conditional inserts
+INSERT FIRST WHEN a > 1 THEN INTO t (x) VALUES (b) ELSE INTO u SELECT a, b FROM s
+=> t append from s
+   x <- s.b
+   filter <- s.a
+=> u append from s (positional)
+   a <- s.a
+   b <- s.b
+   filter <- s.a
+
+-- a task and a stream
+CREATE STREAM st ON TABLE s; CREATE TASK k WAREHOUSE = w SCHEDULE = '5 minute' AS INSERT INTO t (x) SELECT a FROM st
+=> st view from s
+   * by name <- s.*
+=> t append from st
+   x <- st.a
+
+-- a swap of two real tables
+ALTER TABLE a SWAP WITH b
+=> a replace from b
+   * by name <- b.*
+=> b replace from a
+   * by name <- a.*
+
+-- match recognize
+CREATE TABLE o AS SELECT * FROM s MATCH_RECOGNIZE (PARTITION BY k ORDER BY ts MEASURES max(up.p) AS top PATTERN (up+) DEFINE up AS p > lag(p))
+=> o replace from s
+   k <- s.k
+   top <- s.p:max
+   filter <- s.k, s.p, s.ts
+

@@ -1,0 +1,43 @@
+-- a batch without semicolons
+DECLARE @m INT
+SELECT @m = max(a) FROM s
+IF OBJECT_ID('tempdb..#w') IS NOT NULL DROP TABLE #w
+SELECT k, CASE WHEN b > @m THEN 1 ELSE 0 END AS f INTO #w FROM u WITH (NOLOCK)
+UPDATE x SET x.f = w.f FROM dbo.t x JOIN #w w ON w.k = x.k
+GO
+INSERT t2 (a) SELECT f FROM #w UNION ALL SELECT 1
+=> result from s
+   filter <- s.a
+=> dbo.t merge from s, u
+   f <- s.a:max, u.b
+   join <- dbo.t.k, u.k
+=> t2 append from s, u
+   a <- s.a:max, u.b
+
+-- a procedure with try and catch
+CREATE OR ALTER PROCEDURE dbo.p @d DATE = NULL AS BEGIN SET NOCOUNT ON BEGIN TRY BEGIN TRAN DECLARE @t TABLE (a INT) INSERT INTO @t SELECT b FROM s INSERT INTO t (x) SELECT a FROM @t COMMIT END TRY BEGIN CATCH ROLLBACK THROW END CATCH END
+=> t append from s
+   x <- s.b
+
+-- deleting through a CTE
+;WITH c AS (SELECT *, row_number() OVER (PARTITION BY k ORDER BY ts) AS n FROM t) DELETE FROM c WHERE n > 1
+=> t merge
+   filter <- t.k, t.ts
+
+-- merge with output
+MERGE t WITH (HOLDLOCK) AS a USING s ON a.k = s.k WHEN MATCHED THEN UPDATE SET a.x += s.y WHEN NOT MATCHED BY TARGET THEN INSERT (k) VALUES (s.k) OUTPUT $action, inserted.k INTO lg (act, k);
+=> t merge from s
+   k <- s.k
+   x <- s.y, t.x
+   join <- s.k, t.k
+=> lg append from s, t
+   k <- t.k
+   join <- s.k, t.k
+
+-- apply and rename
+SELECT z = j.a, p.value INTO n FROM db..s CROSS APPLY OPENJSON(s.doc) WITH (a INT) j CROSS APPLY STRING_SPLIT(s.l, ',') p EXEC sp_rename 'n', 'o'
+=> o replace from db.dbo.s
+   value <- db.dbo.s.l:string_split
+   z <- db.dbo.s.doc
+   join <- db.dbo.s.doc, db.dbo.s.l
+
