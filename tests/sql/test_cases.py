@@ -1,5 +1,4 @@
 import pytest
-
 from tests.sql.cases import describe, read_cases
 
 

@@ -5,9 +5,9 @@ import random
 import re
 
 import pytest
+from tests.sql.cases import read_cases
 
 from downwind.sql import resolve, strip_sql
-from tests.sql.cases import read_cases
 
 CASES = read_cases()
 DIALECTS = sorted({case.dialect for case in CASES})

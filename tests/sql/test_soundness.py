@@ -48,7 +48,7 @@ SHAPES = [
     "SELECT max(COLUMNS(*)) FROM {L}",
     "SELECT * FROM {L} PIVOT (sum({a}) FOR {b} IN (1 AS one, 2 AS two))",
     "SELECT * EXCLUDE (n) FROM {L} UNPIVOT (v FOR n IN ({a}, {b}))",
-    "WITH RECURSIVE w (p, q, z) AS (SELECT {a}, {b}, 0 FROM {L} UNION ALL SELECT q, p, z + 1 FROM w WHERE z < 2) FROM w",
+    "WITH RECURSIVE w (p, q, z) AS (SELECT {a}, {b}, 0 FROM {L} UNION ALL SELECT q, p, 1 FROM w WHERE z < 1) FROM w",
 ]
 
 

@@ -85,11 +85,12 @@ def alter(statement: Statement, found: re.Match[str]) -> None:
         follow(statement, head.format(found["name"]) + mutation[2])
         return
     verb = ""
-    for action in split_list(rest):
+    for item in split_list(rest):
+        action = item
         if word := pattern(r"(add|drop|alter|modify|change|rename|set|unset|swap|owner|replace)\b").match(action):
             verb = word[1]
         elif verb.lower() in ("add", "drop"):  # one verb may govern a list
-            action = f"{verb} {action}"  # noqa: PLW2901
+            action = f"{verb} {item}"
         for source, apply in _ACTIONS:
             if details := pattern(source).match(action):
                 apply(statement, table, details)
@@ -148,6 +149,14 @@ def _pour(statement: Statement, source: Dataset, target: Dataset) -> None:
     statement.write(target, WriteMode.MERGE, statement.read(source).items)
 
 
+def _take_rows(statement: Statement, table: Dataset, found: re.Match[str]) -> None:
+    _pour(statement, statement.dataset(found[1]), table)
+
+
+def _give_rows(statement: Statement, table: Dataset, found: re.Match[str]) -> None:
+    _pour(statement, table, statement.dataset(found[1]))
+
+
 def _set_schema(statement: Statement, table: Dataset, found: re.Match[str]) -> None:
     rename(statement, table, [*statement.script.parts(found[1]), (table.name.rpartition(".")[2], False)])
 
@@ -166,12 +175,13 @@ _ACTIONS: list[tuple[str, Callable[[Statement, Dataset, re.Match[str]], None]]] 
     (rf"set schema ({NAME})", _set_schema),
     (rf"rename (?:column )?(?:if exists )?({PART}) to ({PART})", _change),
     (rf"change (?:column )?({PART}) ({PART})", _change),
-    (rf"(?:exchange|replace|attach) partition\b.*\b(?:with table|from) ({NAME})", lambda s, t, f: _pour(s, s.dataset(f[1]), t)),
-    (rf"(?:append from|attach partition|inherit) ({NAME})", lambda s, table, found: _pour(s, s.dataset(found[1]), table)),
-    (rf"(?:switch|move partition)\b.*?\bto (?:table )?({NAME})", lambda s, table, found: _pour(s, table, s.dataset(found[1]))),
+    (rf"(?:exchange|replace|attach) partition\b(?! {NAME} for\b).*\b(?:with table|from) ({NAME})", _take_rows),
+    (rf"(?:append from|attach partition|inherit) ({NAME})", _take_rows),
+    (rf"(?:switch|move partition)\b.*?\bto (?:table )?({NAME})", _give_rows),
     (r"(?:drop|truncate|detach) (?:if exists )?partition\b|refresh$", _rows_change),
     (r"replace columns\b|modify query\b", _refuse),
     (rf"add\b(?: columns?\b)?+ ?{_NOT_A_COLUMN}(?:if not exists )?(.+)", _add),
     (rf"drop\b(?: columns?\b)?+ ?{_NOT_A_COLUMN}(?:if exists )?(.+)", _drop),
-    (rf"(?:alter|modify)(?: column\b)?+ {_NOT_A_COLUMN}({PART}) (?:(?:set data )?type |(?!set\b|drop\b|add\b|unset\b|by\b))(.+)", _retype),
+    (rf"(?:alter|modify)(?: column\b)?+ {_NOT_A_COLUMN}({PART}) "
+     r"(?:(?:set data )?type |(?!set\b|drop\b|add\b|unset\b|by\b))(.+)", _retype),
 ]  # fmt: skip

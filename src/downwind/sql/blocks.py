@@ -52,7 +52,8 @@ _PREFIXES = {
     "routine": pattern(_ROUTINE),
 }
 _BODY = pattern(
-    rf"(?<!execute\s)\b(?:as|is)\b ?(?!caller\b|owner\b|self\b)|(?=\bbegin\b|\breturn (?:\(|select\b)|(?<=row\s){_STATEMENT_WORDS.pattern})"
+    rf"(?<!execute\s)\b(?:as|is)\b ?(?!caller\b|owner\b|self\b)|(?=\bbegin\b|\breturn (?:\(|select\b)"
+    r"|(?<=row\s)(?:insert|update|delete|set|call)\b)"
     rf"|(?<=\))\s*(?={_STATEMENT_WORDS.pattern})(?!set\b|with\b|exec)"
 )
 _HANDLER = pattern(r"(?:continue|exit) handler for .*?(?=\b(?:begin|set|insert|update|rollback|select)\b|$)")

@@ -29,13 +29,16 @@ _MODEL = pattern(rf"(?:like|as|partition of) ({NAME})")
 _LOCATION = pattern(rf"\b(?:location|external_location|uris|path|filename)\b ?=? ?[\[(]? ?({STRING}|@[^\s,)]+)")
 _ENGINE_LOCATION = pattern(rf"\bengine ?= ?(?:s3|url|hdfs|s3queue) ?\( ?({STRING})")
 _CONSTRAINT = pattern(
-    r"(?:constraint|primary key|foreign key|period for)\b|(?:unique|check|exclude)\b ?(?:\(|key\b|index\b|using\b|nulls\b|\w*clustered\b)"
-    rf"|(?:(?:fulltext|spatial) )?(?:key|index|projection)\b ?(?:(?!\w*(?:char|int|decimal|numeric|number|string|binary)\w* ?\(){PART} ?)?\("
+    r"(?:constraint|primary key|foreign key|period for)\b"
+    r"|(?:unique|check|exclude)\b ?(?:\(|key\b|index\b|using\b|nulls\b|\w*clustered\b)"
+    rf"|(?:(?:fulltext|spatial) )?(?:key|index|projection)\b ?"
+    rf"(?:(?!\w*(?:char|int|decimal|numeric|number|string|binary)\w* ?\(){PART} ?)?\("
     rf"|index {PART} .*\b(?:type|\w*clustered)\b"
 )
 _AFTER_TYPE = pattern(
     r"(?:^|\s)(?:not null|null|default|primary|unique|references|check|constraint|collate|comment|generated|identity|as"
-    r"|auto_?increment|encode|options|codec|materialized|alias|distkey|sortkey|with (?:masking|tag)|masking|first|after)\b"
+    r"|auto_?increment|encode|options|codec|materialized|alias|distkey|sortkey"
+    r"|with (?:masking|tag)|masking|first|after)\b"
 )
 
 
@@ -80,7 +83,8 @@ def create(statement: Statement, found: re.Match[str]) -> None:
         options, body = "", rest
     if "recursive" in words:
         own = found["name"].rpartition(".")[2]
-        body = f"WITH RECURSIVE {own} ({', '.join(map(statement.script.quote_name, columns))}) AS ({body}) SELECT * FROM {own}"
+        listed = ", ".join(map(statement.script.quote_name, columns))
+        body = f"WITH RECURSIVE {own} ({listed}) AS ({body}) SELECT * FROM {own}"
     relation, mode = _content(statement, words, options, body, columns)
     if relation is not None and destination:  # ClickHouse's view that feeds another table
         statement.write(statement.dataset(destination), WriteMode.APPEND, relation.items, relation.rows)

@@ -34,11 +34,13 @@ Steps = Iterable[tuple[exp.Expr | Value, Route]]
 _CONSTANTS = frozenset({exp.Literal, exp.Identifier, exp.DataType, exp.Null, exp.Boolean, exp.Var, exp.JSONPath})
 _OPERATORS = frozenset(
     {exp.And, exp.Or, exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Add, exp.Sub, exp.Mul, exp.Div}
+    | {exp.Between, exp.Case, exp.Is, exp.Not, exp.Neg}
 )
 _DATE_PARTS = frozenset(
     {"year", "quarter", "month", "week", "day", "hour", "minute", "second", "millisecond", "microsecond", "isoweek"}
     | {"yy", "yyyy", "qq", "mm", "wk", "dd", "hh", "mi", "ss", "ms", "days", "months", "years", "hours", "minutes"}
 )
+_TESTING = Route(COMPUTED)
 _XML_METHODS = frozenset({"value", "query", "exist", "nodes"})
 
 
@@ -57,15 +59,23 @@ def value_of(root: exp.Expr, scope: Scope, start: Route = DIRECTLY) -> Value:
             value, path = _reference(node, scope)
             if path:
                 route = route.taking(*path)
-            found += along(value, route)
+            found += value if route is DIRECTLY or route is _TESTING else along(value, route)
         elif kind in _OPERATORS:
-            route, args = route.computed(), node.args
-            stack += (args["this"], route), (args["expression"], route)
+            if route is not _TESTING:
+                route = route.computed()
+            for part in node.iter_expressions():
+                if type(part) is not exp.Literal:
+                    stack.append((part, route))
         elif kind is frozenset:
             found += along(node, route)
         elif kind not in _CONSTANTS:
             stack += _STEPS.get(kind, _call)(node, route, scope)
     return unite(found)
+
+
+def causes_of(condition: exp.Expr, scope: Scope) -> Value:
+    """The origins of a condition on rows, where it does not matter how far they are from their sources."""
+    return value_of(condition, scope, _TESTING)
 
 
 def values_of(nodes: Iterable[exp.Expr], scope: Scope) -> Value:
@@ -81,6 +91,11 @@ def _reference(node: exp.Column, scope: Scope) -> tuple[Value, tuple[str, ...]]:
     this = args["this"]
     if type(this) is exp.Identifier and not args.get("table"):
         return scope.column(this.args["this"].lower()), ()
+    if type(this) is exp.Identifier and not args.get("db"):
+        qualifier, name = args["table"].name.lower(), this.args["this"].lower()
+        sources = scope.qualifiers.get(qualifier)
+        value = sources[0].relation.get(name) if sources and len(sources) == 1 else None
+        return scope.reference((qualifier, name)) if value is None else (value, ())
     parts = [args[key].name.lower() for key in ("catalog", "db", "table") if args.get(key)]
     if type(this) is exp.Star:
         return Relation(star_items(node, scope, value_of)).everything(), ()
@@ -107,7 +122,7 @@ def _call(node: exp.Expr, route: Route, scope: Scope) -> Steps:
         scope.rows.add(EdgeKind.JOIN, values_of(parts, scope))
     if "count" in names:
         parts = [part for part in parts if type(part) is not exp.Star]
-    elif any("date" in name or "time" in name for name in names):
+    elif "date" in (spelt := "".join(names)) or "time" in spelt:
         return _dated(node, parts, route, scope)
     return [(part, route) for part in parts]
 

@@ -29,7 +29,14 @@ class Lineage:
 
 def _order(edge: Edge) -> tuple[object, ...]:
     source, target, kind, functions, excluded, field, ambiguous = edge
-    return target, source, kind, sorted(functions), field, ambiguous, sorted(excluded)
+    return (
+        target,
+        source,
+        kind,
+        field,
+        ambiguous,
+        (sorted(functions), sorted(excluded)) if functions or excluded else (),
+    )
 
 
 def lineage_of(session: Session) -> Lineage:

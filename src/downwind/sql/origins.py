@@ -48,6 +48,8 @@ class Route(NamedTuple):
     def computed(self, functions: frozenset[str] = NO_NAMES, change: int = COMPUTED) -> Route:
         if self.change >= change and not functions and not self.path:
             return self
+        if self is DIRECTLY and not functions and change == COMPUTED:
+            return COMPUTING
         return Route(max(self.change, change), self.functions | functions, (), self.slot)
 
     def taking(self, *path: str) -> Route:
@@ -76,7 +78,11 @@ def along(value: Iterable[Origin], route: Route) -> list[Origin]:
             if was <= MOVED and source.name != STAR:
                 field = ".".join(filter(None, (field, *path[shared:])))
         inner = slot if change >= COMPUTED else slot + inner
-        moved.append(Origin(source, max(was, change), called | functions, field, inner, excluded, ambiguous))
+        moved.append(
+            Origin(
+                source, max(was, change), called | functions if called else functions, field, inner, excluded, ambiguous
+            )
+        )
     return moved
 
 

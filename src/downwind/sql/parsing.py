@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect
 
-from downwind.sql.repairs import repaired, with_parameters_blanked
+from downwind.sql.repairs import prepared, repaired
 from downwind.sql.text import Script
 
 MAX_LENGTH = 10_000_000
@@ -19,8 +19,19 @@ MAX_NESTING = 200
 _NODES_PER_TOKEN = 50
 # Generic SQL is often some dialect that nobody named.
 _GUESSES = ("postgres", "spark", "snowflake", "mysql", "tsql", "bigquery", "duckdb", "oracle")
-_NESTING = re.compile(r"[(\[{]|[)\]}]|\b(?:case|end|join|on|using)\b|\b(?:array|struct|map)\s*<|>")
-_CHAIN = re.compile(rf"(?:(?:[-+~!@:$]|\b(?:not|interval|prior|binary)\b|\w++\s*+(?:->|:=|=>))\s*+){{{MAX_NESTING}}}")
+_NESTING = re.compile(
+    r"[(\[{)\]}>]|\b(?:case|end|on|using|select|insert|union|(?<!cross\s)join|(?<!distinct\s)from)\b"
+    r"|\bif\b(?!\s*+\()|\bwith(?=\s++\S++\s++as\b)|\b(?:array|struct|map)\s*+<"
+)
+_CLOSES = {
+    "end": ("case", "if"),
+    ">": ("<",),
+    **dict.fromkeys(("on", "using"), ("join",)),
+    **dict.fromkeys(("select", "insert", "union"), ("from", "with", "join")),
+}
+_CHAIN = re.compile(
+    rf"(?:(?:[-+~!@:$]|\b(?:not|interval|prior|binary)\b|\[\w*+\]|\b\w++\s*+(?:->|:=|=>))\s*+){{{MAX_NESTING}}}"
+)
 _PARSING = ContextVar("parsing", default=False)
 
 # sqlglot's warnings quote the SQL. Those that our own calls cause are dropped, and its other users keep theirs.
@@ -37,10 +48,11 @@ class LimitError(UnfollowedError):
 
 def parse(script: Script, masked: str) -> tuple[exp.Expr, str]:
     """The statement's tree, and the text that the tree's positions refer to."""
-    _check_nesting(masked.lower())
+    lowered = masked.lower()
+    _check_nesting(lowered)
     mark = _PARSING.set(True)
     try:
-        for text, dialect in _attempts(with_parameters_blanked(masked), script.dialect):
+        for text, dialect in _attempts(prepared(masked, lowered), script.dialect):
             sql = script.restore(text, dialect)
             if tree := _tree(sql, dialect):
                 return tree, sql
@@ -80,28 +92,37 @@ def _check_nesting(text: str) -> None:
     """Compiled sqlglot recurses on the C stack, where too much depth would end the process."""
     if len(text) < 10 * MAX_NESTING and sum(map(text.count, "([{")) <= MAX_NESTING:
         return
-    openers = ("(", "[", "{", "<", "case", "join")
-    if (sum(map(text.count, openers)) > MAX_NESTING and _depth(text) > MAX_NESTING) or _has_chain(text):
+    openers = ("(", "[", "{", "<", "case", "join", "from", "if", "with")
+    if (sum(map(text.count, openers)) > MAX_NESTING and _nests_too_deep(text)) or _has_chain(text):
         raise LimitError(f"it nests more than {MAX_NESTING} levels deep")
 
 
 def _has_chain(text: str) -> bool:
-    links = ("-", "+", "~", "!", "@", ":", "$", "=>", "not", "interval", "prior", "binary")
+    links = ("[", "-", "+", "~", "!", "@", ":", "$", "=>", "not", "interval", "prior", "binary")
     return sum(map(text.count, links)) >= MAX_NESTING and bool(_CHAIN.search(text))
 
 
-def _depth(text: str) -> int:
-    """The deepest nesting of brackets, CASE, types, and joins that still wait for their ON."""
-    closes = {"end": "case", "on": "join", "using": "join", ">": "<"}
+def _nests_too_deep(text: str) -> bool:
+    """Counts brackets, CASE, types, and clauses that still wait for their end."""
     stack: list[str] = []
     for token in _NESTING.findall(text):
         if token in ")]}":
             while stack and stack.pop() not in "([{":
                 pass
-        elif token not in closes:
+        elif token not in _CLOSES:
             stack.append("<" if token.endswith("<") else token)
-            if len(stack) > MAX_NESTING:
+            if _too_deep(stack):
                 break
-        elif stack and stack[-1] == closes[token]:
+        elif token in ("select", "insert", "union"):
+            while stack and stack[-1] in _CLOSES[token]:
+                stack.pop()
+        elif stack and stack[-1] in _CLOSES[token]:
             stack.pop()
-    return len(stack)
+    return _too_deep(stack)
+
+
+def _too_deep(stack: list[str]) -> bool:
+    """A FROM or a WITH that leads into a bracket is one level with it."""
+    if len(stack) <= MAX_NESTING:
+        return False
+    return len(stack) > 4 * MAX_NESTING or len(stack) - stack.count("from") - stack.count("with") > MAX_NESTING

@@ -23,12 +23,13 @@ def project(nodes: Sequence[exp.Expr], scope: Scope) -> list[Item]:
     items: list[Item] = []
     lateral = statement.dialect not in NO_LATERAL_ALIASES
     picks_columns = statement.calls("columns")
-    nested = scope.outer is not None and any(outer.sources for outer in scope.outer.outwards())
+    unsure = any(source.relation.get(STAR) for source in scope.sources)
+    nested = unsure and scope.outer is not None and any(outer.sources for outer in scope.outer.outwards())
     fenced = scope.fenced
     for node in nodes:
         # Nobody selects from a table only to return an outer column, so a lone name is the table's own.
         scope.fenced = fenced or (nested and len({column.name for column in node.find_all(exp.Column)}) == 1)
-        if several := _several(node, scope, picks_columns):
+        if (picks_columns or type(node) is not exp.Alias) and (several := _several(node, scope, picks_columns)):
             items += several
             continue
         name, value = _name(node, scope), value_of(node, scope)
@@ -49,6 +50,8 @@ def _several(node: exp.Expr, scope: Scope, picks_columns: bool) -> list[Item] | 
     kind = type(node)
     if kind is exp.Star or (kind is exp.Column and type(node.this) is exp.Star):
         return star_items(node, scope, value_of) or [GAP]
+    if kind is exp.Column:
+        return None
     if kind is exp.Dot and type(node.expression) is exp.Star:
         return star_items(node, scope, value_of)
     if kind is exp.Aliases:
@@ -86,7 +89,7 @@ def _name(node: exp.Expr, scope: Scope) -> str:
     """What the engine calls a column, where that is certain."""
     kind, dialect = type(node), scope.statement.dialect
     if kind is exp.Alias:
-        return node.alias.lower().replace(STAR, "_") if node.alias == STAR else node.alias.lower()
+        return UNNAMED if node.alias == STAR else node.alias.lower()
     if kind is exp.Column:
         return node.name.lower() if type(node.this) is exp.Identifier else UNNAMED
     if kind is exp.Paren or (kind is exp.Cast and dialect not in _NAMED_BY_TEXT):

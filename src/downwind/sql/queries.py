@@ -10,7 +10,7 @@ from sqlglot import exp
 from downwind.model.flow import STAR, EdgeKind
 from downwind.sql.changes import CHANGES
 from downwind.sql.dialects import EXPLICIT_RECURSION
-from downwind.sql.expressions import children, value_of, values_of
+from downwind.sql.expressions import causes_of, children, value_of, values_of
 from downwind.sql.origins import CONSTANT, Origin, Rows, Value, unite, unnamed
 from downwind.sql.parsing import UnfollowedError
 from downwind.sql.pivots import match_recognize, pivoted
@@ -83,8 +83,9 @@ def _select(node: exp.Expr, scope: Scope) -> Relation:
         scope.aliases = {}  # WHERE cannot see them
     for key, clause in args.items():
         if clause and key not in _HANDLED:
-            parts = clause if isinstance(clause, list) else [clause]
-            rows.add(EdgeKind.FILTER, values_of((part for part in parts if isinstance(part, exp.Expr)), scope))
+            for part in clause if isinstance(clause, list) else [clause]:
+                if isinstance(part, exp.Expr):
+                    rows.add(EdgeKind.FILTER, causes_of(part, scope))
     scope.aliases, scope.aliases_compete = aliases, True
     if group := args.get("group"):
         rows.add(EdgeKind.GROUP, _grouping(group, node, items, scope))
@@ -135,7 +136,9 @@ def _keys(nodes: Iterable[exp.Expr], items: list[Item], scope: Scope) -> Value:
     known = leading(items)
     for node in nodes:
         key = node.this if type(node) is exp.Ordered else node
-        if isinstance(key, _GROUPINGS):
+        if type(key) is exp.Column and key is node and key.name.lower() != "all":
+            found += value_of(key, scope)
+        elif isinstance(key, _GROUPINGS):
             found += _keys(children(key), items, scope)
         elif (type(key) is exp.Literal and key.is_int) or type(key) is exp.PositionalColumn:
             position = int(key.name)
@@ -153,12 +156,21 @@ def _order(node: exp.Expr, relation: Relation, scope: Scope, *, limited: bool = 
     args = node.args
     orders = [order for key in ("order", "sort", "cluster") if (order := args.get(key))]
     limits = [limit for key in ("limit", "offset") if (limit := args.get(key))]
+    if not (orders or limits or limited):
+        for source in scope.sources:
+            if source.relation.order:
+                relation.order |= source.relation.order
+        return
     if orders:
         relation.order = _keys((key for order in orders for key in order.expressions), relation.items, scope)
     else:
         relation.order = CONSTANT.union(*(source.relation.order for source in scope.sources))
     if limits or limited:
-        relation.rows.add(EdgeKind.ORDER, relation.order | values_of(limits, scope))
+        relation.rows.add(EdgeKind.ORDER, relation.order | values_of(filter(_varies, limits), scope))
+
+
+def _varies(limit: exp.Expr) -> bool:
+    return any(type(part) is not exp.Literal for part in limit.iter_expressions())
 
 
 def _ordered(node: exp.Expr, inner: Relation, outer: Scope) -> Relation:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from downwind.model.dataset import Dataset
 from downwind.model.flow import STAR, Column
@@ -32,7 +32,10 @@ GAP: Item = (STAR, CONSTANT)
 class Relation:
     def __init__(self, items: list[Item], rows: Rows | None = None, spare: Value = CONSTANT) -> None:
         self._items = items
-        self._index: dict[str, Value] | None = None
+        self._index = dict(items)
+        if len(self._index) < len(items):
+            self._index = by_name(items)
+        self.names: Container[str] = self._index
         self.rows = rows or Rows()
         self.spare = spare  # a star for names found nowhere, since a known schema may be out of date
         self.order = CONSTANT  # bears on the rows once something limits them
@@ -46,11 +49,11 @@ class Relation:
 
     def get(self, name: str) -> Value | None:
         """A column that is known by name. `STAR` gives all those that are not."""
-        if self._index is None:
-            self._index = dict(self._items)
-            if len(self._index) < len(self._items):
-                self._index = by_name(self._items)
         return self._index.get(name)
+
+    def append(self, name: str, value: Value) -> None:
+        self._items.append((name, value))
+        self._index[name] = value
 
     def guess(self, name: str) -> Value:
         """What `name` would be, if it is among the unknown columns."""
@@ -107,7 +110,7 @@ class Table(Relation):
         super().__init__([] if columns else [(STAR, star)], spare=star if columns else CONSTANT)
         self.base = self._dataset = dataset
         self._columns = columns or {}
-        self._made: dict[str, Value] = dict(self._items)
+        self.names = self._columns
 
     @property
     def items(self) -> list[Item]:
@@ -116,9 +119,9 @@ class Table(Relation):
         return self._items
 
     def get(self, name: str) -> Value | None:
-        value = self._made.get(name)
+        value = self._index.get(name)
         if value is None and name in self._columns:
-            value = self._made[name] = frozenset((Origin(Column(self._dataset, name)),))
+            value = self._index[name] = frozenset((Origin(Column(self._dataset, name)),))
         return value
 
 

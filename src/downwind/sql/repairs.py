@@ -9,23 +9,30 @@ from downwind.sql.text import NAME, STRING, pattern
 _PERCENT = re.compile(r"%(?:%|\([^()\s]*\)[sdbtf]\b|(?<![\w)\"']%)[sdbt]\b)")
 _GROUP = r"\((?:[^()]|\([^()]*+\))*+\)"
 
+# The parser would accept these, and take the wrong word for a table or a column.
+_MISREAD = [
+    (("{{", "${"), r"\{\{[^{}]*\}\}|\$\{[^{}]*\}", "(NULL)"),
+    (
+        ("_priority", "delayed", "quick", "ignore"),
+        r"^(insert|update|delete|replace) (?:(?:low_priority|high_priority|delayed|quick|ignore) )+",
+        r"\1 ",
+    ),
+    (("top",), rf"\b(update|delete) top ?{_GROUP}(?: percent)?(.*)", r"\1 \2 LIMIT 1"),
+    (("top",), rf"\b(insert|merge) top ?{_GROUP}(?: percent)?", r"\1"),
+]
 _REPAIRS = [
     (pattern(source), replacement)
     for source, replacement in (
-        # Bind parameters and templates, in any driver's style
-        (r"\{\{[^{}]*\}\}|\$\{[^{}]*\}|(?<![\w$])\{\w*\}", "(NULL)"),
+        # Bind parameters, in any driver's style
+        (r"(?<![\w$])\{\w*\}", "(NULL)"),
         (r"(?<![\w:)\]\"'\[]):\w+|(?<![\w$.])\$\d+|(?<![\w)\"'])\?\d*(?![|&])(?! ?')", "(NULL)"),
-        (r"\bvalues ?\(NULL\)\s*(?=\))", "VALUES (NULL) "),
         # Modifiers that change no lineage
-        (r"^(insert|update|delete|replace) (?:(?:low_priority|high_priority|delayed|quick|ignore) )+", r"\1 "),
         (r"^update or \w+", "UPDATE"),
         (r"^(?:replace|upsert) (?:into )?", "INSERT OR REPLACE INTO "),
         (r"^ins\b", "INSERT"),
         (r"^insert (?!into\b|overwrite\b|or\b|all\b|first\b|when\b)", "INSERT INTO "),
         (r"\boverriding (?:system|user) value\b", ""),
         (r"\b(merge|insert) with schema evolution\b", r"\1"),
-        (rf"\b(update|delete) top ?{_GROUP}(?: percent)?(.*)", r"\1 \2 LIMIT 1"),
-        (rf"\b(insert|merge) top ?{_GROUP}(?: percent)?", r"\1"),
         (r"\bwith ?\( ?(?:tablockx?|holdlock|nolock|rowlock|updlock|serializable|readpast)\b[^()]*\)", ""),
         (rf"\boption ?{_GROUP}", ""),
         (rf"\blog errors\b(?: into {NAME})?(?: ?{_GROUP})?(?: reject limit \w+)?", ""),
@@ -33,11 +40,14 @@ _REPAIRS = [
         (r"\bwith (?:read only|(?:cascaded |local )?check option|no schema binding|ur)\b", ""),
         (r"\bformat (?:csv|tsv|tabseparated|json|parquet|native)\w*\s*$", "VALUES (NULL)"),
         (r"\bformat values\b", "VALUES"),
-        (r"\b(?:search (?:depth|breadth) first by|cycle) \w+(?: ?, ?\w+)* set \w+(?: to \S+ default \S+)?(?: using \w+)?", ""),
+        (r"\b(?:search (?:depth|breadth) first by|cycle) \w+(?: ?, ?\w+)* set \w+"
+         r"(?: to \S+ default \S+)?(?: using \w+)?", ""),
         (r"\bby target\b", ""),
         (rf"\bindexed by {NAME}|\bnot indexed\b", ""),
         # Other spellings of what sqlglot knows
         (rf"\bdelete from ({NAME}) from\b", r"DELETE \1 FROM"),
+        (rf"^update ?({_GROUP}) ?(?!set\b)(\w+) set\b", r"WITH \2 AS \1 UPDATE \2 SET"),
+        (rf"^(update|delete from|delete) ?({_GROUP})", r"WITH _target AS \2 \1 _target "),
         (rf"^delete (?:from )?({NAME}) all$", r"DELETE FROM \1"),
         (rf"(\bset |,) ?({NAME}) ?([-+*/%&|^])= ?", r"\1\2 = \2 \3 "),
         (rf"([(,] ?|=> ?)(?:table|model) (?!\()({NAME})(?= ?[,)])", r"\1(SELECT * FROM \2)"),
@@ -54,8 +64,11 @@ _REPAIRS = [
 ]  # fmt: skip
 
 
-def with_parameters_blanked(masked: str) -> str:
-    """Without the `%` parameters of Python's drivers, which could be misread as a remainder."""
+def prepared(masked: str, lowered: str) -> str:
+    """Without what would be misread, such as the `%` parameters of Python's drivers."""
+    for signs, source, replacement in _MISREAD:
+        if any(sign in lowered for sign in signs):
+            masked = pattern(source).sub(replacement, masked)
     return _PERCENT.sub(lambda found: "%" if found[0] == "%%" else "(NULL)", masked) if "%" in masked else masked
 
 

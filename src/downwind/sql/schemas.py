@@ -24,7 +24,7 @@ class GivenSchema:
         columns = self._exact[name] if name in self._exact else self._find(name.lower())
         if columns is None:
             return None
-        if not isinstance(columns, Mapping) or set(map(type, columns)) - {str}:
+        if not isinstance(columns, Mapping) or not isinstance(next(iter(columns), ""), str):
             raise SqlError(_SHAPE)
         return columns
 

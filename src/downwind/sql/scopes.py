@@ -77,7 +77,10 @@ class Scope:
         self.rows.inherited.append(source.relation.rows)
 
     def cte(self, name: str) -> Relation | None:
-        return next((scope.ctes[name] for scope in self.outwards() if name in scope.ctes), None)
+        scope: Scope | None = self
+        while scope and name not in scope.ctes:
+            scope = scope.outer
+        return scope.ctes[name] if scope else None
 
     def members(self) -> list[Member]:
         count, members = self.joined
@@ -98,8 +101,8 @@ class Scope:
             return self.bound[name]
         found = None
         for source in self.sources:
-            value = source.relation.get(name)
-            if value is not None and (source.starred or found is None):
+            if name in source.relation.names and (source.starred or found is None):
+                value = source.relation.column(name)
                 found = value if found is None else either([found, value])
         return found
 

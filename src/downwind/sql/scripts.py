@@ -162,16 +162,20 @@ _OTHER_OBJECT = (
     r"(?:index|schema|database|sequence|type|role|user|stage|policy|extension|secret|tag|publication|statistics)"
 )
 _NO_BEARING = (
-    r"(?:begin|start|commit|rollback|abort|end|savepoint|save|release|set|reset|unset|grant|revoke|deny|comment|analy[sz]e"
+    r"(?:begin|start|commit|rollback|abort|end|savepoint|save|release|set|reset|unset|grant|revoke|deny|comment"
+    r"|analy[sz]e"
     r"|vacuum|reindex|cluster|pragma|show|desc|describe|explain|lock|unlock|listen|unlisten|notify|discard|deallocate"
-    r"|checkpoint|force|install|load(?! data\b)|attach|detach|print|raise|raiserror|throw|signal|resignal|null|exit|leave"
-    r"|break|continue|iterate|goto|open|close|fetch|move|get (?:stacked |current )?diagnostics|waitfor|dbcc|optimize|msck"
+    r"|checkpoint|force|install|load(?! data\b)|attach|detach|print|raise|raiserror|throw|signal|resignal|null"
+    r"|exit|leave"
+    r"|break|continue|iterate|goto|open|close|fetch|move|get (?:stacked |current )?diagnostics|waitfor|dbcc"
+    r"|optimize|msck"
     r"|repair|refresh|cache|uncache|clear|invalidate|compute|collect|flush|kill|system|add|list|ls|remove|rm|use|check"
     r"|create|alter|drop|update statistics|dbms_output|dbms_stats|(?:exec\w*|call) dbms_stats|whenever|prompt|spool)\b"
 )
 _KINDS: list[tuple[str, Handler]] = [
     (rf"select (?P<name>{NAME})\([^()]*\)$", _select_call),
-    (r"\(|(?:select|sel|with|from|values|table|pivot|unpivot|insert|ins|merge|delete|update(?! statistics\b)|upsert)\b", run_query),
+    (r"\(|(?:select|sel|with|from|values|table|pivot|unpivot|insert|ins|merge|delete|update(?! statistics\b)"
+     r"|upsert)\b", run_query),
     (
         rf"(?:create|replace(?= (?:table|view)\b)|alter(?= view {NAME} ?(?:\([^()]*\) ?)?as\b))"
         rf"(?P<modifiers>(?:(?!\b{_OTHER_OBJECT}\b)[^()]){{0,160}}?)\b(?P<kind>{_OBJECT}) (?!log on\b)"
@@ -196,7 +200,8 @@ _KINDS: list[tuple[str, Handler]] = [
         alterations.sp_rename,
     ),
     (
-        rf"(?:create|alter|drop|truncate)\b[^()]{{0,60}}?\bidentifier ?\(|(?:create|alter|drop) (?:\w+ ){{0,3}}(?:table|view) (?!{NAME})"
+        rf"(?:create|alter|drop|truncate)\b[^()]{{0,60}}?\bidentifier ?\(|(?:create|alter|drop) "
+        rf"(?:\w+ ){{0,3}}(?:table|view) (?!{NAME})"
         r"|(?:create|alter|drop) (?:\w+ ){0,3}?(?:schema|database)\b.*\b(?:clone|swap|cascade|rename)\b",
         _many_tables,
     ),
@@ -207,10 +212,12 @@ _KINDS: list[tuple[str, Handler]] = [
     (rf"unload ?\((?P<query>.*)\) ?to (?P<place>{STRING})", transfers.export),
     (rf"export data\b.*?\buri ?= ?(?P<place>{STRING}).*?\) ?as\b(?P<query>.+)", transfers.export),
     (rf"(?:put|get) (?P<source>{PLACE}|file:\S+) (?P<target>{PLACE}|file:\S+)", transfers.put),
-    (rf"use (?!(?:role|warehouse|secondary)\s)(?:(?P<kind>database|schema|catalog) )?(?P<name>{NAME}|{STRING})$", settings.use),
+    (rf"use (?!(?:role|warehouse|secondary)\s)(?:(?P<kind>database|schema|catalog) )?(?P<name>{NAME}"
+     rf"|{STRING})$", settings.use),
     (rf"(?:set (?P<kind>catalog)|database) (?P<name>{NAME}|{STRING})$", settings.use),
     (
-        r"(?:set|alter session set) (?:session |local )?(?:search_path|(?:current[_\s])?schema|@@dataset_id)\b ?(?:to\b|=)? ?(?P<path>.+)",
+        r"(?:set|alter session set) (?:session |local )?(?:search_path|(?:current[_\s])?schema"
+        r"|@@dataset_id)\b ?(?:to\b|=)? ?(?P<path>.+)",
         settings.search_path,
     ),
     (rf"attach (?:database )?(?:if not exists )?(?P<path>{STRING})(?: as (?P<alias>{PART}))?", settings.attach),
@@ -224,11 +231,14 @@ _KINDS: list[tuple[str, Handler]] = [
     (r"ROUTINE ?(?P<rest>.*)", settings.routine),
     (rf"(?:do(?: language \w+)?|execute immediate(?= {STRING}$)) ?(?P<body>{STRING})", _body),
     (r"explain (?:analy[sz]e(?: verbose)? |\([^()]*\banaly[sz]e\b(?! (?:false|off))[^()]*\) ?)(?P<rest>.+)", _again),
-    (rf"(?:prepare {PART} ?(?:\([^()]*\) ?)?as|summarize(?= select\b)|locking .*? for \w+|return query|return (?=execute)) ?(?P<rest>.+)", _again),
+    (rf"(?:prepare {PART} ?(?:\([^()]*\) ?)?as|summarize(?= select\b)|locking .*? for \w+|return query|return "
+     r"(?=execute)) ?(?P<rest>.+)", _again),
     (r"(?:return|perform(?=.*\bfrom\b)|assert)\b(?: table\b)?(?P<rest>.*)", settings.evaluate),
-    (rf"cache (?:lazy )?table (?P<name>{NAME}) (?:options ?\([^()]*\) ?)?(?:as )?(?P<query>(?:select|with)\b.+|\(.+)", _cache),
+    (rf"cache (?:lazy )?table (?P<name>{NAME}) (?:options ?\([^()]*\) ?)?(?:as )?(?P<query>(?:select|with)\b.+"
+     r"|\(.+)", _cache),
     (_NO_BEARING, _nothing),
-    (rf"(?:exec\w*(?: immediate\b| (?:\w+\.)*sp_executesql\b|(?= ?\(| {STRING}| format\b))|prepare {PART} from)(?P<rest>.+)", _dynamic),
+    (rf"(?:exec\w*(?: immediate\b| (?:\w+\.)*sp_executesql\b|(?= ?\(| {STRING}| format\b))|prepare {PART} from)"
+     r"(?P<rest>.+)", _dynamic),
     (rf"(?:call|exec|execute|perform) (?:@\w+ ?= ?)?(?P<name>{NAME})", _call),
     (rf"(?P<name>{NAME}) ?(?:\(.*\))?$", _call),
 ]  # fmt: skip

@@ -86,7 +86,7 @@ class Session:
     def candidates(self, name: Name) -> list[Dataset]:
         """Each table that a name may mean: several only on a search path, where none is known to exist."""
         parts = self.fold(name)
-        if file := self._as_file(name):
+        if name[-1][1] and (file := self._as_file(name)):
             return [file]
         if (self._temporary or parts[-1].startswith("#")) and (hiding := self._hiding(parts)):
             return [hiding]
@@ -174,7 +174,9 @@ class Session:
         if dataset not in self._columns:
             self._columns[dataset] = None
             known = None if dataset.namespace == TEMPORARY else self.columns_of(dataset)
-            self._columns[dataset] = {name.lower(): kind for name, kind in known.items()} if known else None
+            if known and not "".join(known).islower():
+                known = {name.lower(): kind for name, kind in known.items()}
+            self._columns[dataset] = known or None
         return self._columns[dataset]
 
     def learn(self, dataset: Dataset, columns: Columns | None, *, certain: bool) -> None:

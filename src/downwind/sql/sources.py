@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from downwind.model.flow import STAR, EdgeKind
 from downwind.sql.dialects import TSQL, USING_IN_PLACE
-from downwind.sql.expressions import value_of, values_of
+from downwind.sql.expressions import causes_of, value_of
 from downwind.sql.origins import CONSTANT, either, unite
 from downwind.sql.parsing import UnfollowedError
 from downwind.sql.pivots import pivoted
@@ -20,7 +20,7 @@ _QUERIES = (exp.Subquery, exp.Select, exp.SetOperation, exp.Values)
 
 def alias_columns(node: exp.Expr) -> list[str]:
     alias = node.args.get("alias")
-    return [column.name.lower() for column in alias.columns] if isinstance(alias, exp.TableAlias) else []
+    return [column.name.lower() for column in alias.columns] if type(alias) is exp.TableAlias else []
 
 
 def name_of(table: exp.Expr, scope: Scope) -> Name:
@@ -89,7 +89,7 @@ def _source(node: exp.Expr, scope: Scope) -> Source:
     if isinstance(node, (exp.Pivot, exp.AtIndex)):  # Redshift's `t.array AS element AT position`
         at = this if isinstance(node, exp.Pivot) else node
         relation = unnested(value_of(at.this, scope), at.this.alias.lower(), [], scope)
-        relation.items.append((at.expression.name.lower(), relation.row()))
+        relation.append(at.expression.name.lower(), relation.row())
         return Source(at.this.alias.lower(), relation)
     return table_function(node, alias, names, scope)
 
@@ -144,23 +144,26 @@ def _group(node: exp.Expr, scope: Scope) -> Relation:
 
 def attach_join(join: exp.Expr, scope: Scope) -> None:
     args, node = join.args, join.this
-    if join.text("kind").upper() == "ARRAY":
+    kind = (args.get("kind") or "").upper()
+    if kind == "ARRAY":
         for array in (node, *join.expressions):
             value = value_of(array, scope)
             scope.rows.add(EdgeKind.JOIN, value)
             scope.bound[array.alias_or_name.lower()] = value
         return
-    natural = join.text("method").upper() == "NATURAL"
+    natural = (args.get("method") or "").upper() == "NATURAL"
     left = scope.members() if natural or args.get("using") else []
     if node.args.get("joins") and _is_entry(node):
         scope.add(Source("", _group(node, scope)))
     else:
         attach(node, scope)
-    if join.text("kind").upper() in ("SEMI", "ANTI") and join.text("side").upper() != "RIGHT":
+    if kind in ("SEMI", "ANTI") and join.text("side").upper() != "RIGHT":
         scope.sources[-1] = scope.sources[-1]._replace(starred=False)
     if natural or args.get("using"):
         _join_by_name(left, [name.name.lower() for name in args.get("using") or ()], scope)
-    scope.rows.add(EdgeKind.JOIN, values_of((args[key] for key in ("on", "match_condition") if args.get(key)), scope))
+    for key in ("on", "match_condition"):
+        if condition := args.get(key):
+            scope.rows.add(EdgeKind.JOIN, causes_of(condition, scope))
     for pivot in args.get("pivots") or ():
         regroup(scope, pivoted(pivot, Source("", scope.star()), scope))
 

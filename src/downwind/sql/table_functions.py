@@ -129,7 +129,7 @@ def _unnest(call: exp.Expr, alias: str, names: list[str], scope: Scope) -> Sourc
         relation = unnested(everything, alias, names, scope)
     if offset := call.args.get("offset"):
         name = offset.name.lower() if isinstance(offset, exp.Expr) else "ordinality"
-        relation.items.append((name, frozenset(along(everything, COMPUTING))))
+        relation.append(name, frozenset(along(everything, COMPUTING)))
     return Source(alias or "unnest", relation)
 
 

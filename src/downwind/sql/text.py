@@ -24,6 +24,7 @@ _PARTS = re.compile(rf"{PART}\*?|\.\s*\.")
 _LITERAL = re.compile(
     r"""['"\d](?:(?<=')\d*'?|(?<=")(\d*)"?|(?<![\w$]\d)(?<=\d)\w*+(?:\.\d\w*+)?(?:(?<=[eE])[+-]\d+)?)"""
 )
+_PLAIN_STRING = re.compile(r"(?<![\w&])'([^'\\]*+)'(?!')")
 _PREFIX = re.compile(r"(?<![\w$])(?:n?q|[nebxr]|rb|br|u&|_utf8\w*|_binary|_latin1)\Z", re.IGNORECASE)
 _BRACKET = re.compile(r"[(\[{]|[)\]}]")
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
@@ -100,7 +101,9 @@ class Script:
         done = at = 0
         while found := search(sql, at):
             opener, (start, at) = found[0], found.span()
-            if opener[0] in "'\"`[":
+            if opener == "'" and (plain := _PLAIN_STRING.match(sql, start)):
+                token: tuple[int, int, str] | None = start, plain.end(), self._mark("'", Quoted(plain[1]))
+            elif opener[0] in "'\"`[":
                 token = self._quote(opener, start, done)
             else:
                 token = self._dollar(start) if opener == "$" else self._comment(opener, start)

@@ -48,3 +48,29 @@ CREATE TABLE o AS SELECT m.v FROM s, UNNEST([STRUCT(a AS k, b AS v), STRUCT(c AS
    v <- s.b, s.d
    join <- s.a, s.b, s.c, s.d
 
+-- a table function and a wildcard
+CREATE TABLE o AS SELECT a FROM d.f(TABLE d.s, 1); INSERT d.t (x) SELECT a FROM `d.e_*` WHERE _TABLE_SUFFIX > '1'
+=> o replace from d.s
+   a <- d.s.*:f
+   join <- d.s.*
+=> d.t append from d.e_*
+   x <- d.e_*.a
+   filter <- d.e_*._table_suffix
+
+-- a variable in a filter
+DECLARE m DATE DEFAULT (SELECT max(d) FROM d.t); INSERT INTO d.t (a) SELECT x.a FROM d.s x, x.l e WHERE x.d > m
+=> result from d.t
+   filter <- d.t.d
+=> d.t append from d.s, d.t
+   a <- d.s.a
+   filter <- d.s.d, d.s.m?, d.t.d?
+   join <- d.s.l
+
+-- pipes
+CREATE TABLE o AS FROM s |> WHERE a > 1 |> AGGREGATE sum(b) AS n GROUP BY c
+=> o replace from s
+   c <- s.c
+   n <- s.b:sum
+   filter <- s.a
+   group <- s.c
+

@@ -21,3 +21,11 @@ CREATE MATERIALIZED VIEW m TO t AS SELECT a FROM s; ALTER TABLE t UPDATE a = b W
    * by name <- x.*
 => z append (positional)
 
+-- functions as tables
+INSERT INTO t (a) SELECT x FROM s3('https://b/k.csv', 'id', 'key') SETTINGS m = 1; CREATE TABLE n ON CLUSTER c AS t; INSERT INTO FUNCTION file('o.csv') SELECT a FROM t
+=> t append from https://b/k.csv
+   a <- https://b/k.csv.x
+=> n empty
+=> file://./o.csv append from t (positional)
+   a <- t.a
+

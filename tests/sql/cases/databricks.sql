@@ -26,3 +26,18 @@ USE CATALOG c; USE d; COPY INTO t FROM 's3://b/p' FILEFORMAT = PARQUET; CREATE T
 => c.d.u replace from c.d.t
    * by name <- c.d.t.*
 
+-- stack and replace where
+INSERT INTO t REPLACE WHERE d > 1 SELECT k, stack(2, a, b) AS v FROM s
+=> t merge from s (positional)
+   k <- s.k
+   v <- s.a:stack, s.b:stack
+   filter <- t.d
+   join <- s.a, s.b
+
+-- a streaming table
+CREATE OR REFRESH STREAMING TABLE t AS SELECT a FROM STREAM read_files('/v/x', format => 'json'); CACHE TABLE c AS SELECT a FROM t; INSERT INTO u (a) SELECT a FROM c
+=> t replace from file:///v/x
+   a <- file:///v/x.a
+=> u append from t
+   a <- t.a
+

@@ -33,3 +33,18 @@ INSERT OR REPLACE INTO t BY NAME SELECT x AS b FROM s
 => t merge from s
    b <- s.x
 
+-- an attached database
+ATTACH 'other.duckdb' AS o; CREATE TABLE o.t AS SELECT a FROM s; COPY t FROM 'a.csv' (HEADER); CREATE MACRO m(x) AS x + 1
+=> o.main.t replace from s
+   a <- s.a
+=> t append from file://./a.csv
+   * <- file://./a.csv.*
+
+-- a registered frame and prefix aliases
+CREATE OR REPLACE TABLE t AS SELECT x: a, unnest(l) FROM df WHERE b = $p AND c = ?
+=> t replace from df
+   * <- df.l:unnest
+   x <- df.a
+   filter <- df.b, df.c
+   join <- df.l
+

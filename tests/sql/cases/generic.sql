@@ -110,3 +110,76 @@ CREATE TABLE o AS SELECT a + 1 FROM s
 => o replace from s
    * <- s.a
 
+-- a qualified star over several tables
+INSERT INTO t SELECT a.*, b.x FROM d.a JOIN d.b ON d.a.k = d.b.k
+=> t append from d.a, d.b (positional)
+   * by name <- d.a.*
+   x <- d.b.x
+   join <- d.a.k, d.b.k
+
+-- a query in brackets after the columns
+INSERT INTO t (x) (SELECT a FROM s) UNION ALL (SELECT b FROM u ORDER BY c LIMIT 1)
+=> t append from s, u
+   x <- s.a, u.b
+   order <- u.c
+
+-- a table made from a bracketed union
+CREATE TABLE o (SELECT a FROM s UNION ALL SELECT b FROM u)
+=> o replace from s, u
+   a <- s.a, u.b
+
+-- create if not exists appends
+CREATE TABLE IF NOT EXISTS o AS (WITH c AS (SELECT a FROM s) SELECT a FROM c)
+=> o append from s
+   a <- s.a
+
+-- values with a subquery
+INSERT INTO t (x, y) VALUES (1, (SELECT max(a) FROM s WHERE b))
+=> t append from s
+   y <- s.a:max
+   filter <- s.b
+
+-- a view with its own names
+CREATE OR REPLACE VIEW v (x, y) AS SELECT a, b FROM s; ALTER VIEW w AS SELECT c FROM s
+=> v view from s
+   x <- s.a
+   y <- s.b
+=> w view from s
+   c <- s.c
+
+-- a column named like a keyword
+CREATE TABLE o AS SELECT s.end, s.key, "from" AS f, CASE WHEN a IS DISTINCT FROM b THEN c END AS z FROM s
+=> o replace from s
+   end <- s.end
+   f <- s.from
+   key <- s.key
+   z <- s.a, s.b, s.c
+
+-- a union in a temporary table keeps later writes
+CREATE TEMP TABLE w AS SELECT a FROM s; INSERT INTO w SELECT b FROM u; DELETE FROM w WHERE a IN (SELECT c FROM v); CREATE TABLE o AS SELECT * FROM w
+=> o replace from s, u, v
+   a <- s.a, u.b
+   filter <- s.a, u.b, v.c
+
+-- a temporary table that nothing uses is a read
+CREATE TEMP TABLE w AS SELECT a FROM s
+=> result from s
+   filter <- s.a
+
+-- templates
+INSERT INTO t (x) SELECT a FROM s WHERE d = {{ ds }} AND e = ${v}; INSERT INTO {{ params.t }} SELECT a FROM s
+=> t append from s
+   x <- s.a
+   filter <- s.d, s.e
+=> result from s (opaque)
+   * <- s.*
+
+-- table names that start with a keyword
+INSERT INTO begin_log (x) SELECT a FROM if_s; CREATE TABLE task AS SELECT a FROM function_s; DROP VIEW IF EXISTS stream, model
+=> begin_log append from if_s
+   x <- if_s.a
+=> task replace from function_s
+   a <- function_s.a
+=> stream empty
+=> model empty
+

@@ -37,3 +37,12 @@ LOAD DATA LOCAL INFILE '/i.csv' INTO TABLE t; SELECT a INTO OUTFILE '/o.csv' FIE
 => file:///o.csv append from t
    a <- t.a
 
+-- a definer and a table without AS
+CREATE ALGORITHM=MERGE DEFINER=`u`@`h` SQL SECURITY DEFINER VIEW v AS SELECT a FROM s; CREATE TABLE o ENGINE=InnoDB SELECT b FROM s; DELETE FROM a USING a JOIN b ON a.k = b.k
+=> v view from s
+   a <- s.a
+=> o replace from s
+   b <- s.b
+=> a merge from b
+   join <- a.k, b.k
+

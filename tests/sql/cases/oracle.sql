@@ -21,3 +21,17 @@ CREATE TABLE o NOLOGGING AS SELECT id, LEVEL AS l, q'[it's]' AS c FROM s START W
    id <- s.id
    filter <- s.id, s.p
 
+-- a procedure with declarations
+CREATE OR REPLACE PROCEDURE p (d IN DATE) IS n NUMBER := 0; BEGIN EXECUTE IMMEDIATE 'TRUNCATE TABLE t'; INSERT /*+ APPEND */ INTO t x (a) SELECT b FROM s@l, dual; DELETE u WHERE c; END p;
+=> t merge
+=> t append from s@l
+   a <- s@l.b
+=> u merge
+   filter <- u.c
+
+-- an update through a subquery
+UPDATE (SELECT t.a, s.b FROM t JOIN s ON t.k = s.k) SET a = b
+=> t merge from s
+   a <- s.b
+   join <- s.k, t.k
+

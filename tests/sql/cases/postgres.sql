@@ -103,3 +103,44 @@ SELECT refresh_all(); SELECT * FROM report(1)
 => result (opaque)
 => result (opaque)
 
+-- a data-modifying CTE before an update
+WITH i AS (INSERT INTO a (x) SELECT p FROM s RETURNING id) UPDATE b SET y = i.id FROM i
+=> a append from s
+   x <- s.p
+=> b merge from a, s
+   y <- a.id
+
+-- bulk values and named parameters
+INSERT INTO t (a) VALUES %s ON CONFLICT DO NOTHING; UPDATE t SET a = v.a FROM (VALUES %s) v (k, a) WHERE t.k = v.k; SELECT a FROM s WHERE b IN %(l)s AND c = ANY(%s) AND d > $1::date - INTERVAL %s LIMIT %s
+=> t append
+=> t merge
+   filter <- t.k
+=> result from s
+   a <- s.a
+   filter <- s.b, s.c, s.d
+
+-- a SQL function
+CREATE FUNCTION f(x int) RETURNS TABLE (a int) AS $$ SELECT a FROM s WHERE b = x $$ LANGUAGE sql; CREATE TRIGGER g AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION f()
+=> result from s
+   a <- s.a
+   filter <- s.b, s.x?
+
+-- select into and explain analyze
+SELECT a INTO UNLOGGED o FROM s; EXPLAIN (ANALYZE, BUFFERS) DELETE FROM t WHERE k
+=> o replace from s
+   a <- s.a
+=> t merge
+   filter <- t.k
+
+-- an update of a table and its namesake
+UPDATE m.t SET a = n.a FROM g.t n WHERE t.k = n.k
+=> m.t merge from g.t
+   a <- g.t.a
+   filter <- g.t.k, m.t.k
+
+-- partitions
+CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1); ALTER TABLE p ATTACH PARTITION p2 FOR VALUES IN (2)
+=> p1 empty
+=> p merge from p2
+   * by name <- p2.*
+

@@ -77,3 +77,31 @@ CREATE TABLE o AS SELECT * FROM s MATCH_RECOGNIZE (PARTITION BY k ORDER BY ts ME
    top <- s.p:max
    filter <- s.k, s.p, s.ts
 
+-- merge with a CTE in its source
+MERGE INTO t USING (WITH c AS (SELECT k, a FROM s) SELECT * FROM c) n ON t.k = n.k WHEN NOT MATCHED THEN INSERT (k, b) VALUES (k, a)
+=> t merge from s
+   b <- s.a
+   k <- s.k
+   join <- s.k, t.k
+
+-- a procedure that returns a table
+CREATE OR REPLACE PROCEDURE p() RETURNS VARCHAR LANGUAGE SQL EXECUTE AS CALLER AS $$ BEGIN CREATE OR REPLACE TABLE t AS SELECT a FROM s; RETURN 'x'; END $$
+=> t merge from s
+   a <- s.a
+
+-- a dynamic table and a secure view
+CREATE DYNAMIC TABLE t (x) TARGET_LAG = '1 hour' WAREHOUSE = w AS SELECT a FROM s; CREATE SECURE VIEW v COMMENT = 'c' AS SELECT v:a.b::int AS b, "Mixed" FROM "Low"."s"
+=> t replace from s
+   x <- s.a
+=> v view from Low.S
+   b <- Low.S.v/a.b
+   mixed <- Low.S.mixed
+
+-- a hash of every column
+CREATE TABLE o AS SELECT hash(*) AS h, object_construct('a', a):a AS x, f.value AS v FROM s, TABLE(split_to_table(l, ',')) f
+=> o replace from s
+   h <- s.*:hash, s.l:hash+split_to_table
+   v <- s.l:split_to_table
+   x <- s.a
+   join <- s.l
+

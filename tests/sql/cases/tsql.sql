@@ -41,3 +41,32 @@ SELECT z = j.a, p.value INTO n FROM db..s CROSS APPLY OPENJSON(s.doc) WITH (a IN
    z <- db.dbo.s.doc
    join <- db.dbo.s.doc, db.dbo.s.l
 
+-- branches and a cursor
+DECLARE c CURSOR FOR SELECT a, b FROM s OPEN c FETCH NEXT FROM c INTO @a, @b WHILE @@FETCH_STATUS = 0 BEGIN IF EXISTS (SELECT 1 FROM u) UPDATE t SET x = @a ELSE INSERT t (y) VALUES (@b) FETCH NEXT FROM c INTO @a, @b END
+=> result from s
+   filter <- s.a, s.b
+=> result from u
+=> t merge from s, u
+   x <- s.a
+=> t append from s, u
+   y <- s.b
+
+-- statements that follow a CTE or an insert
+WITH c AS (SELECT a FROM s) INSERT INTO t (x) SELECT a FROM c SELECT b INTO o FROM u DELETE TOP (5) FROM v TRUNCATE TABLE w INSERT INTO z EXEC p
+=> t append from s
+   x <- s.a
+=> o replace from u
+   b <- u.b
+=> v merge
+=> w empty
+=> z unknown (opaque)
+
+-- dynamic SQL and a view
+CREATE VIEW v WITH SCHEMABINDING AS WITH c AS (SELECT a FROM s) SELECT a FROM c
+GO
+DECLARE @q NVARCHAR(MAX) = N'INSERT INTO t SELECT * FROM u' EXEC sp_executesql @q
+=> v view from s
+   a <- s.a
+=> t unknown from u (opaque)
+   * <- u.*
+
