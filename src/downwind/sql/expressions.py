@@ -150,7 +150,7 @@ def _anonymous(node: exp.Expr, route: Route, scope: Scope) -> Steps:
     name, arguments = node.name.lower(), node.expressions
     if name == "values" and arguments and scope.named(["excluded"]):
         return [(scope.reference(["excluded", arguments[0].name.lower()])[0], route)]
-    steps = list(_call(node, route, scope))
+    steps = [*_call(node, route, scope), (scope.variable(f"{name}()"), route.computed(frozenset({name})))]
     if name.startswith(("dictget", "dicthas", "joinget")) and arguments and arguments[0].is_string:
         table = scope.statement.read_named([(part, False) for part in arguments[0].name.split(".")])
         wanted = len(arguments) > 2 and arguments[1].is_string

@@ -15,11 +15,12 @@ from downwind.sql.text import NAME, STRING, pattern
 _TARGET = pattern(
     r"(?:\binto(?: table)?|\binsert(?: overwrite)?(?: into)?(?: table)?|\bmerge(?: into)?|\bdelete(?: from)?"
     r"|(?<!\bfor\s)(?<!\bdo\s)(?<!\bkey\s)\bupdate|\btruncate(?: table)?|^copy(?: into)?"
-    r"|\b(create|alter|drop|replace)\b(?: \w+){0,4}? (?:table|view)(?: if(?: not)? exists)?)"
+    r"|\b(create|alter|drop|undrop|replace)\b(?: \w+){0,4}? (?:table|view)(?: if(?: not)? exists)?)"
     rf"(?: top ?\( ?\d+ ?\)| only)? ({NAME})"
 )
 _CTE = pattern(rf"(?:\bwith(?: recursive)? |, ?)({NAME}) ?(?:\([^()]*\) ?)?as ?(?:not )?(?:materialized ?)?\(")
 _TOKEN = pattern(rf"[(),;]|{STRING}|{NAME}")
+_COLUMN_LIST = pattern(r"\([\w\s,\"]*\)")
 _CALL = pattern(r" ?\(")
 _OPENS_LIST = frozenset({"from", "join", "using", "clone", "apply"})
 _ENDS_LIST = frozenset(
@@ -30,7 +31,8 @@ _MODIFIERS = frozenset({"only", "lateral", "table", "stream"})
 _KEYWORDS = (
     _ENDS_LIST | _OPENS_LIST | {"all", "first", "or", "with", "as", "stdin", "outfile", "directory", "local", "row"}
 )
-_FROM_IN_CALL = frozenset({"extract", "trim", "substring", "overlay", "substr"})
+_FROM_IN_COLUMN_LIST = pattern(r"\([\w\s,\"]*\)")
+_CALL = frozenset({"extract", "trim", "substring", "overlay", "substr"})
 
 
 def recover(statement: Statement, masked: str, reason: str) -> None:
@@ -72,13 +74,16 @@ def _dataset(statement: Statement, name: str) -> Dataset | None:
 def _names_read(masked: str) -> Iterator[str]:
     levels = [""]  # for each open bracket: "from" inside a list of tables, "call" where FROM is a function's
     expecting, previous = False, ""
+    joins_with_using = pattern(r"\b(?:merge|delete)\b").search(masked)  # elsewhere it names a format or columns
     for found in _TOKEN.finditer(masked):
         word = found[0].lower()
         if word == "(":
-            expecting = expecting and previous != "using"
+            expecting = expecting and (previous != "using" or not _COLUMN_LIST.match(masked, found.start()))
             levels.append("call" if previous in _FROM_IN_CALL else "from" if expecting else "")
         elif word == ")":
             levels, expecting = levels if len(levels) == 1 else levels[:-1], False
+        elif word == "using" and not joins_with_using:
+            expecting = False
         elif word == "," or word in _OPENS_LIST:
             if word != "," and levels[-1] != "call" and previous not in ("distinct", "delete"):
                 levels[-1] = "from"

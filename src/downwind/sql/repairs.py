@@ -54,6 +54,8 @@ _REPAIRS = [
         (rf"^table ({NAME})", r"SELECT * FROM \1"),
         (rf"\b(insert (?:into|overwrite)(?: table)? {NAME}) ?({_GROUP}) ?(partition ?{_GROUP})", r"\1 \3 \2"),
         (rf"(\bpartition ?{_GROUP}) ?if not exists\b", r"\1"),
+        (rf"\bdirectory using \w+ options ?\([^()]*?(?:\bpath|{STRING}) ?=? ?({STRING})[^()]*\)", r"DIRECTORY \1"),
+        (r"\bremove duplicates$", "WHEN NOT MATCHED THEN INSERT"),
         (rf"(\bdirectory {STRING}) (?:using|row format|stored as)\b.*?(?=\b(?:select|with|from)\b)", r"\1 "),
         (r"(\bwhen matched\b(?:(?!\bwhen\b).)*?|\bend\b[^;]{0,2000}?)\bdelete where\b(.*?)(?=\bwhen not matched\b|$)",
          r"\1 WHEN MATCHED AND \2 THEN DELETE "),

@@ -47,6 +47,7 @@ def _run(session: Session, script: Script, parent: Statement | None, *, shown: b
         certain = step.certain and (parent is None or parent.certain)
         if certain:
             session.guards.clear()
+            session.defining = ""
         if not step.in_block and parent is None:
             session.local_variables.clear()
         text = step.text if session.length <= MAX_LENGTH else step.text[:_SHOWN_PAST_LIMIT]

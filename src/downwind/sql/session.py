@@ -65,6 +65,7 @@ class Session:
     constants: dict[str, str] = field(default_factory=dict)  # variables that hold one known string
     guards: list[Reading] = field(default_factory=list)  # the conditions that the current branch depends on
     routines: set[str] = field(default_factory=set)
+    defining: str = ""  # the routine whose body is being read
     entries: list[Write | Vacated] = field(default_factory=list)
     schemas: dict[Dataset, Columns | None] = field(default_factory=dict)
     models: set[Dataset] = field(default_factory=set)  # read only for their shape, as by LIKE

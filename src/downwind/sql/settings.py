@@ -171,7 +171,8 @@ def routine(statement: Statement, found: re.Match[str]) -> None:
     statement.session.local_variables.clear()
     statement.session.guards.clear()
     if head := pattern(rf"(?:if not exists )?({NAME}) ?").match(found["rest"]):
-        statement.session.routines.add(statement.script.column(head[1]))
+        statement.session.defining = statement.script.column(head[1])
+        statement.session.routines.add(statement.session.defining)
         rest = found["rest"][head.end() :]
         parameters = split_list(bracketed(rest)[0]) if rest.startswith("(") else []
         named = (pattern(rf"(?:(?:in|out|inout) )?({PART}) \S").match(parameter) for parameter in parameters)

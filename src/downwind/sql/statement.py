@@ -118,6 +118,12 @@ class Statement:
         return write
 
     def report(self, relation: Relation) -> None:
-        """Notes a statement that only reads."""
+        """Notes a statement that only reads. What a function's body reads is kept for the calls to it."""
+        if self.session.defining and self.sources:
+            key = f"{self.session.defining}()"
+            earlier = [self.recall(self.session.variables[key])] if key in self.session.variables else []
+            items = [item for part in (relation, *earlier) for item in part.items]
+            rows = Rows(relation.rows, *(part.rows for part in earlier))
+            self.session.variables[key] = self.keep(Relation([(UNNAMED, Relation(items).everything())], rows))
         if self.has_read or self.number in self.session.problems or (self.sources and relation.items):
             self.write(RESULT, WriteMode.UNKNOWN, relation.items, relation.rows)

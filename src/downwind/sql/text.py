@@ -109,6 +109,9 @@ class Script:
                 token = self._dollar(start) if opener == "$" else self._comment(opener, start)
             if token:
                 start, at, mark = token
+                # A word that touches a closing quote is likely the inside of a string, after a stray quote.
+                if opener == "'" and sql[at : at + 1].isalnum():
+                    self._doubtful = True
                 yield sql[done:start]
                 yield mark
                 done = at

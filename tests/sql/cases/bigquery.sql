@@ -74,3 +74,12 @@ CREATE TABLE o AS FROM s |> WHERE a > 1 |> AGGREGATE sum(b) AS n GROUP BY c
    filter <- s.a
    group <- s.c
 
+-- a procedure with an exception handler
+CREATE OR REPLACE PROCEDURE d.p(IN x INT64) BEGIN CREATE TEMP TABLE w AS SELECT a FROM d.s; MERGE d.t t USING w ON FALSE WHEN NOT MATCHED THEN INSERT (b) VALUES (a); EXCEPTION WHEN ERROR THEN SELECT @@error.message; END
+
+-- a temporary function
+CREATE TEMP FUNCTION f(x STRING) AS (lower(x)); CREATE TEMP FUNCTION g(x STRING) RETURNS STRING LANGUAGE js AS """return x;"""; CREATE TABLE o AS SELECT f(a) AS b FROM s
+
+-- a function that reads a table
+CREATE TEMP FUNCTION f(x INT64) AS ((SELECT r FROM rates WHERE k = x)); CREATE TABLE o AS SELECT f(a) AS b FROM s
+

@@ -183,3 +183,34 @@ INSERT INTO begin_log (x) SELECT a FROM if_s; CREATE TABLE task AS SELECT a FROM
 => stream empty
 => model empty
 
+-- a table in brackets
+INSERT INTO t (x) SELECT a FROM (s); INSERT INTO u (x) SELECT z.a FROM ((SELECT a FROM s)) z
+
+-- a CTE before a change in brackets
+INSERT INTO t WITH c AS (SELECT a FROM s) (SELECT a FROM c); (WITH c AS (SELECT b FROM u) SELECT b FROM c)
+
+-- a subquery in every clause
+SELECT a FROM s JOIN u ON s.k = (SELECT max(k) FROM v) GROUP BY (SELECT 1 FROM w) ORDER BY (SELECT 1 FROM x) LIMIT (SELECT n FROM y)
+
+-- an alias used in the next column
+CREATE TABLE o AS SELECT a + 1 AS b, b * 2 AS c FROM (SELECT a FROM s) x
+
+-- a rename of a table from elsewhere
+ALTER TABLE d.a RENAME TO b
+
+-- a comparison with any
+DELETE FROM t WHERE a > ALL (SELECT b FROM s) OR (c, d) IN (SELECT e, f FROM u)
+
+-- the same table in two schemas
+CREATE TABLE o AS SELECT a.s.x, b.s.y FROM a.s JOIN b.s ON a.s.k = b.s.k
+
+-- an ordered union with a limit
+CREATE TABLE o AS SELECT a, b FROM s UNION ALL SELECT c, d FROM u ORDER BY b LIMIT 1
+
+-- a star beside USING
+-- schema: a(k, x) b(y, k)
+INSERT INTO t (p, q, r) SELECT * FROM b JOIN a USING (k)
+
+-- a dropped table is refilled
+DROP TABLE t; CREATE TABLE t (a INT); INSERT INTO t SELECT b FROM s
+

@@ -17,3 +17,6 @@ CREATE EXTERNAL TABLE e (a STRING, m MAP<STRING, INT>) PARTITIONED BY (d STRING)
 => file:///o replace from e (positional)
    a <- e.a
 
+-- a partition is exchanged
+ALTER TABLE a EXCHANGE PARTITION (d = '1') WITH TABLE b; ALTER TABLE a ADD IF NOT EXISTS PARTITION (d = '2'); ALTER TABLE a DROP IF EXISTS PARTITION (d = '3')
+

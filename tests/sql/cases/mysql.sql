@@ -46,3 +46,6 @@ CREATE ALGORITHM=MERGE DEFINER=`u`@`h` SQL SECURITY DEFINER VIEW v AS SELECT a F
 => a merge from b
    join <- a.k, b.k
 
+-- variables and a temporary table
+SET @m := (SELECT max(a) FROM s); CREATE TEMPORARY TABLE IF NOT EXISTS w SELECT b FROM u WHERE b > @m; INSERT INTO t SET x = (SELECT max(b) FROM w)
+

@@ -144,3 +144,21 @@ CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1); ALTER TABLE p ATTACH PARTITION
 => p merge from p2
    * by name <- p2.*
 
+-- an outer column in a subquery's sum
+CREATE TABLE o AS SELECT (SELECT rate * amount FROM r) AS x FROM s
+
+-- a lateral values list
+CREATE TABLE o AS SELECT v.n FROM s CROSS JOIN LATERAL (VALUES (s.a), (s.b)) v (n)
+
+-- a recursive walk with a path
+CREATE TABLE o AS WITH RECURSIVE w AS (SELECT id, ARRAY[id] AS p FROM s WHERE up IS NULL UNION ALL SELECT s.id, w.p || s.nm FROM s JOIN w ON s.up = w.id) SELECT * FROM w
+
+-- a quoted name keeps its case
+INSERT INTO "Mart"."T" ("A") SELECT x."B" FROM ONLY Raw.S x FOR UPDATE SKIP LOCKED
+
+-- merge that does nothing
+MERGE INTO t USING s ON t.k = s.k WHEN MATCHED AND s.g THEN DO NOTHING WHEN NOT MATCHED THEN INSERT VALUES (s.k, s.a)
+
+-- an atomic body
+CREATE PROCEDURE p() LANGUAGE sql BEGIN ATOMIC DELETE FROM t; INSERT INTO t (a) SELECT b FROM s; END; TRUNCATE u RESTART IDENTITY CASCADE
+

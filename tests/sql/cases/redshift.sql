@@ -23,3 +23,6 @@ ALTER TABLE t APPEND FROM g; CREATE VIEW v AS SELECT o.a FROM d.s c, c.orders o 
    a <- d.s.orders/a
    join <- d.s.orders
 
+-- a procedure and a distribution key
+CREATE TABLE o DISTKEY (a) SORTKEY (a) AS SELECT a, listagg(b, ',') WITHIN GROUP (ORDER BY c) AS l FROM s GROUP BY 1; MERGE INTO t USING s ON t.k = s.k REMOVE DUPLICATES
+

@@ -70,3 +70,12 @@ DECLARE @q NVARCHAR(MAX) = N'INSERT INTO t SELECT * FROM u' EXEC sp_executesql @
 => t unknown from u (opaque)
    * <- u.*
 
+-- a global temporary table and a linked server
+SELECT a INTO ##g FROM srv.db.dbo.s; INSERT INTO [dbo].[T 1] ([a]) SELECT g.a FROM ##g g OPTION (MAXDOP 1)
+
+-- an update with an unpivot and XML
+UPDATE t SET l = STUFF((SELECT ',' + n FROM s WHERE s.k = t.k FOR XML PATH('')), 1, 1, '') SELECT v INTO o FROM u UNPIVOT (v FOR n IN (a, b)) p
+
+-- alter and drop in one batch
+ALTER TABLE t DROP COLUMN a DROP TABLE IF EXISTS u CREATE TABLE v (a INT) CREATE INDEX i ON v (a) INSERT v SELECT b FROM s
+
