@@ -9,6 +9,7 @@ import configparser
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -70,7 +71,7 @@ def diagnose(host: Host) -> Iterator[Symptom]:
 
 
 def demo(*, keep: bool) -> None:
-    if find_spec("airflow") is None or find_spec("airflow.providers.duckdb") is None:
+    if not any(distributions(name="apache-airflow-providers-duckdb")):
         raise HostError("The demo needs Airflow and DuckDB: pip install 'downwind[demo]'")
     from downwind_airflow.demo.story import tell
 

@@ -91,7 +91,7 @@ class DownwindSensor(BaseSensorOperator):
 
 class DownwindTrigger(BaseTrigger):
     def __init__(self, questions: list[str], interval: float) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.questions, self.interval = questions, interval
 
     def serialize(self) -> tuple[str, dict[str, Any]]:

@@ -111,9 +111,7 @@ class Ledger:
 
     def _replay_lineage(self, job_id: int, since: datetime) -> None:
         changed = lineage.rewind(self._db, job_id, since)
-        for event in events.since(self._db, since, [job_id]):
-            if event.job_id is None:
-                continue
+        for event in events.of_jobs_since(self._db, since, [job_id]):
             old = lineage.of_job(self._db, job_id, event.job, event.instance or "")
             known = [span.item for span in old]
             if retired := event.kind == Happening.RETIRED:
@@ -127,10 +125,10 @@ class Ledger:
             lineage.relink(self._db, job_id)
 
     def _replay_marks(self, since: datetime, changed: subgraphs.Nodes | None) -> None:
-        db, job_ids = self._db, None
-        if not marks.any_since(db, events.earliest_start(db, since)) and not events.any_failure(db, since):
+        db, job_ids, tail = self._db, None, events.tail(self._db, since)
+        if not tail.has_failure and not marks.any_since(db, tail.began):
             return
-        if changed and events.more_than(db, NARROW_REPLAY_ABOVE, since):
+        if changed and tail.length > NARROW_REPLAY_ABOVE:
             job_ids = subgraphs.affected_since(db, changed, since)
         marks.rewind(db, since, job_ids)
         for event in events.since(db, since, job_ids):

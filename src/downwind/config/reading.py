@@ -62,7 +62,7 @@ def read_file(path: Path) -> Loaded:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = _hint(text.splitlines()[error.problem_mark.line :][:1] if error.problem_mark else [])
         raise ConfigError(f"{path}{line}: this is not valid YAML: {error.problem}.{hint}") from None
-    except (yaml.YAMLError, RecursionError, ValueError):
+    except (yaml.YAMLError, RecursionError):
         raise ConfigError(f"{path} is not valid YAML. Save it as plain text, with no control characters.") from None
     return read_mapping({} if raw is None else raw, str(path), lines)
 
@@ -83,7 +83,13 @@ def read_mapping(raw: Any, origin: str, lines: Mapping[_Place, int] | None = Non
 
 
 class _Loader(yaml.SafeLoader):
-    """Keeps plain values as text: YAML 1.1 would read a column named `no` as false, and 9:30 as 570."""
+    """Keeps values as text: YAML 1.1 would read a column named `no` as false, and 9:30 as 570."""
+
+    yaml_constructors = {  # noqa: RUF012
+        tag: construct
+        for tag, construct in yaml.SafeLoader.yaml_constructors.items()
+        if tag is None or tag.endswith((":null", ":str", ":seq", ":map"))
+    }
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         start: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]

@@ -32,6 +32,8 @@ def parse_instant(value: When) -> datetime:
     if not isinstance(value, datetime):
         value = datetime.combine(value, time())
     plain = datetime.combine(date(value.year, value.month, value.day), value.time(), UTC)
+    if not 1 < plain.year < 9000:
+        raise InputError(f"{value} is out of range. Give a time before the year 9000.")
     return plain - (value.utcoffset() or timedelta())
 
 

@@ -6,12 +6,20 @@ import re
 from collections.abc import Iterable
 from datetime import datetime
 
-from sqlalchemy import Connection, func, insert, or_, select, update
+from sqlalchemy import Connection, bindparam, func, insert, or_, select, update
 
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT
 from downwind.model.run import Job, Schema
-from downwind.store.tables import AnyRow, batches, datasets, jobs
+from downwind.store.queries import AMONG, AnyRow, among, batches
+from downwind.store.tables import datasets, jobs
+
+_DATASETS = select(datasets.c.id, datasets.c.namespace, datasets.c.name)
+_DATASETS_BY_NAME = _DATASETS.where(datasets.c.name.in_(AMONG))
+_DATASETS_BY_ID = _DATASETS.where(datasets.c.id.in_(AMONG))
+_SCHEMAS = _DATASETS_BY_NAME.add_columns(datasets.c["columns"]).where(datasets.c["columns"].is_not(None))
+_JOB_ID = select(jobs.c.id).where(jobs.c.name == bindparam("name"))
+_JOBS_BY_ID = select(jobs).where(jobs.c.id.in_(AMONG))
 
 
 def leaf(name: str) -> str:
@@ -20,12 +28,8 @@ def leaf(name: str) -> str:
 
 def dataset_ids(db: Connection, wanted: Iterable[Dataset], *, create: bool = False) -> dict[Dataset, int]:
     names = set(wanted) - {RESULT}
-    found: dict[Dataset, int] = {}
-    for batch in batches({dataset.name for dataset in names}):
-        rows = db.execute(
-            select(datasets.c.namespace, datasets.c.name, datasets.c.id).where(datasets.c.name.in_(batch))
-        )
-        found |= {dataset: row.id for row in rows if (dataset := Dataset(row.namespace, row.name)) in names}
+    rows = among(db, _DATASETS_BY_NAME, {dataset.name for dataset in names})
+    found = {dataset: id_ for id_, *name in rows if (dataset := Dataset(*name)) in names}
     if create and (missing := sorted(names - found.keys())):
         db.execute(insert(datasets), [{**dataset._asdict(), "leaf": leaf(dataset.name)} for dataset in missing])
         found |= dataset_ids(db, missing)
@@ -33,9 +37,7 @@ def dataset_ids(db: Connection, wanted: Iterable[Dataset], *, create: bool = Fal
 
 
 def datasets_by_id(db: Connection, ids: Iterable[int]) -> dict[int, Dataset]:
-    query = select(datasets.c.id, datasets.c.namespace, datasets.c.name)
-    rows = (row for batch in batches(set(ids)) for row in db.execute(query.where(datasets.c.id.in_(batch))))
-    return {row.id: Dataset(row.namespace, row.name) for row in rows}
+    return {id_: Dataset(*name) for id_, *name in among(db, _DATASETS_BY_ID, set(ids))}
 
 
 def find_datasets(db: Connection, ending: str | None = None) -> list[Dataset]:
@@ -45,12 +47,9 @@ def find_datasets(db: Connection, ending: str | None = None) -> list[Dataset]:
 
 
 def schemas(db: Connection, wanted: Iterable[Dataset]) -> dict[Dataset, dict[str, str]]:
-    query = select(datasets.c.namespace, datasets.c.name, datasets.c["columns"]).where(
-        datasets.c["columns"].is_not(None)
-    )
     names = set(wanted)
-    found = (db.execute(query.where(datasets.c.name.in_(batch))) for batch in batches({d.name for d in names}))
-    return {Dataset(*row[:2]): dict(row[2]) for rows in found for row in rows if Dataset(*row[:2]) in names}
+    rows = among(db, _SCHEMAS, {dataset.name for dataset in names})
+    return {dataset: dict(columns) for _, *name, columns in rows if (dataset := Dataset(*name)) in names}
 
 
 def learn_schemas(db: Connection, learnt: Iterable[Schema], at: datetime) -> None:
@@ -67,7 +66,7 @@ def note_resets(db: Connection, reset: Iterable[Dataset], at: datetime) -> None:
 
 
 def job_id(db: Connection, name: str) -> int | None:
-    return db.execute(select(jobs.c.id).where(jobs.c.name == name)).scalar()
+    return db.execute(_JOB_ID, {"name": name}).scalar()
 
 
 def ensure_job(db: Connection, name: str) -> int:
@@ -89,8 +88,7 @@ def describe_job(db: Connection, id_: int, job: Job) -> bool:
 
 
 def jobs_by_id(db: Connection, ids: Iterable[int]) -> dict[int, Job]:
-    rows = (row for batch in batches(set(ids)) for row in db.execute(select(jobs).where(jobs.c.id.in_(batch))))
-    return {row.id: _job(row) for row in rows}
+    return {row.id: _job(row) for row in among(db, _JOBS_BY_ID, set(ids))}
 
 
 def find_jobs(db: Connection, ending: str = "") -> list[Job]:
@@ -114,4 +112,5 @@ def set_job_times(db: Connection, names: Iterable[str], **times: datetime | None
 
 
 def _job(row: AnyRow) -> Job:
-    return Job(row.name, row.host, row.owner, frozenset(row.after), row.never_held)
+    _, name, host, owner, after, never_held, *_ = row
+    return Job(name, host, owner, frozenset(after), never_held)

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from sqlalchemy import Connection, insert, or_, select, update
+from sqlalchemy import Connection, bindparam, insert, or_, select, update
 
 from downwind.model.verdict import Override
+from downwind.store.queries import START
 from downwind.store.tables import leases, overrides, settings
+
+_IN_FORCE = or_(overrides.c.until.is_(None), overrides.c.until > START)
+_OVERRIDES = select(overrides).where(_IN_FORCE).order_by(overrides.c.id)
+_SETTING = select(settings.c.value).where(settings.c.name == bindparam("name"))
 
 
 def overrides_in_force(db: Connection, now: datetime) -> list[Override]:
-    query = select(overrides).where(or_(overrides.c.until.is_(None), overrides.c.until > now))
-    return [Override(row.job, row.until, row.actor, row.reason) for row in db.execute(query.order_by(overrides.c.id))]
+    return [Override(row.job, row.until, row.actor, row.reason) for row in db.execute(_OVERRIDES, {"start": now})]
 
 
 def add_override(db: Connection, override: Override, now: datetime) -> None:
@@ -22,12 +26,12 @@ def add_override(db: Connection, override: Override, now: datetime) -> None:
 
 
 def end_override(db: Connection, job: str | None, now: datetime) -> bool:
-    standing = or_(overrides.c.until.is_(None), overrides.c.until > now)
-    return bool(db.execute(update(overrides).where(overrides.c.job == job, standing).values(until=now)).rowcount)
+    ending = update(overrides).where(overrides.c.job == job, _IN_FORCE).values(until=now)
+    return bool(db.execute(ending, {"start": now}).rowcount)
 
 
 def setting(db: Connection, name: str) -> str | None:
-    return db.execute(select(settings.c.value).where(settings.c.name == name)).scalar()
+    return db.execute(_SETTING, {"name": name}).scalar()
 
 
 def put_setting(db: Connection, name: str, value: str) -> None:

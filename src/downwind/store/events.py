@@ -8,20 +8,38 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Select, func, insert, select, update
+from sqlalchemy import Connection, bindparam, case, func, insert, select, update
 
 from downwind.model.dataset import Dataset
 from downwind.model.flow import Flow
 from downwind.model.partition import Range, parse_partition
 from downwind.model.run import Fault, Run, Status
 from downwind.store import flows as stored_flows
-from downwind.store.tables import AnyRow, batches, events, jobs
+from downwind.store.queries import AMONG, START, AnyRow, among, batches
+from downwind.store.tables import events, jobs
 
 Event = AnyRow
 
 _ENDINGS = [Status.SUCCESS.value, Status.FAILED.value]
+
+_ALL = select(events, jobs.c.name.label("job")).outerjoin(jobs)
+_LATER = events.c.at >= START
+_SINCE = _ALL.where(_LATER).order_by(events.c.at, events.c.id)
+_OF_JOBS_SINCE = _SINCE.where(events.c.job_id.in_(AMONG))
+_BY_KEY = select(events.c.id).where(events.c.key == bindparam("key"))
+_ADD = insert(events).returning(events.c.id)
+_FAILURES = func.count(case((events.c.kind == Status.FAILED.value, 1)))
+_TAIL = select(func.count(), func.min(events.c.started_at), _FAILURES).where(_LATER)
+
+
+class Tail(NamedTuple):
+    """The events from some instant on."""
+
+    length: int
+    began: datetime  # when the first of their runs started
+    has_failure: bool
 
 
 class Happening(StrEnum):
@@ -34,7 +52,7 @@ class Happening(StrEnum):
 
 
 def is_repeat(db: Connection, run: Run) -> bool:
-    return (key := _key(run)) is not None and db.scalar(select(events.c.id).where(events.c.key == key)) is not None
+    return (key := _key(run)) is not None and db.scalar(_BY_KEY, {"key": key}) is not None
 
 
 def add_run(db: Connection, job_id: int, run: Run) -> int:
@@ -64,7 +82,7 @@ def add_run(db: Connection, job_id: int, run: Run) -> int:
 
 
 def add(db: Connection, kind: Status | Happening, at: datetime, **values: Any) -> int:
-    return int(db.execute(insert(events).values(kind=kind.value, at=at, **values).returning(events.c.id)).scalar_one())
+    return int(db.execute(_ADD, {"kind": kind.value, "at": at, **values}).scalar_one())
 
 
 def as_run(db: Connection, event: Event) -> Run:
@@ -89,26 +107,19 @@ def as_run(db: Connection, event: Event) -> Run:
 
 def since(db: Connection, start: datetime, job_ids: Collection[int] | None = None) -> list[Event]:
     """Events from an instant on, in order: all of them, or those of some jobs and of people."""
-    query = _select().where(events.c.at >= start)
     if job_ids is None:
-        return list(db.execute(query.order_by(events.c.at, events.c.id)))
-    found = list(db.execute(query.where(events.c.job_id.is_(None))))
-    found += (row for batch in batches(job_ids) for row in db.execute(query.where(events.c.job_id.in_(batch))))
-    return sorted(found, key=lambda event: (event.at, event.id))
+        return list(db.execute(_SINCE, {"start": start}))
+    of_people = db.execute(_SINCE.where(events.c.job_id.is_(None)), {"start": start})
+    return sorted([*of_people, *of_jobs_since(db, start, job_ids)], key=lambda event: (event.at, event.id))
 
 
-def more_than(db: Connection, count: int, start: datetime) -> bool:
-    return db.scalar(select(events.c.id).where(events.c.at >= start).offset(count).limit(1)) is not None
+def of_jobs_since(db: Connection, start: datetime, job_ids: Iterable[int]) -> list[Event]:
+    return among(db, _OF_JOBS_SINCE, job_ids, start=start)
 
 
-def earliest_start(db: Connection, start: datetime) -> datetime:
-    """When the first of the runs that ended from `start` on began."""
-    return min(db.scalar(select(func.min(events.c.started_at)).where(events.c.at >= start)) or start, start)
-
-
-def any_failure(db: Connection, start: datetime) -> bool:
-    query = select(events.c.id).where(events.c.at >= start, events.c.kind == Status.FAILED.value)
-    return db.scalar(query.limit(1)) is not None
+def tail(db: Connection, start: datetime) -> Tail:
+    length, began, failures = db.execute(_TAIL, {"start": start}).one()
+    return Tail(length, min(began or start, start), failures > 0)
 
 
 def unfinished(db: Connection, job_id: int, run: Run) -> tuple[list[Flow], datetime | None]:
@@ -116,7 +127,7 @@ def unfinished(db: Connection, job_id: int, run: Run) -> tuple[list[Flow], datet
 
     A failure answers for all its tries. A success takes only its own try's, such as SQL run before a deferral.
     """
-    query = _select().where(events.c.job_id == job_id, events.c.host_run == run.host_run, events.c.at <= run.ended_at)
+    query = _ALL.where(events.c.job_id == job_id, events.c.host_run == run.host_run, events.c.at <= run.ended_at)
     earlier: list[Event] = []
     for event in db.execute(query.where(events.c.instance == run.instance).order_by(events.c.at, events.c.id)):
         earlier = [] if event.kind in _ENDINGS else [*earlier, event]
@@ -148,7 +159,7 @@ def of_host_runs(db: Connection, wanted: Iterable[tuple[str, str]]) -> dict[tupl
     names: dict[str, set[str]] = defaultdict(set)
     for job, host_run in wanted:
         names[host_run].add(job)
-    query = _select().where(events.c.kind != Status.RUNNING.value).order_by(events.c.at, events.c.id)
+    query = _ALL.where(events.c.kind != Status.RUNNING.value).order_by(events.c.at, events.c.id)
     for host_run, batch in ((run, batch) for run, its in names.items() for batch in batches(its)):
         for event in db.execute(query.where(jobs.c.name.in_(batch), events.c.host_run == host_run)):
             found[event.job, host_run, event.instance].append(event)
@@ -161,12 +172,8 @@ def first_of_host(db: Connection, host: str) -> datetime | None:
 
 def last_of_job(db: Connection, job: str, after: datetime) -> Event | None:
     """The job's latest success or failure after an instant."""
-    query = _select().where(jobs.c.name == job, events.c.at > after, events.c.kind.in_(_ENDINGS))
+    query = _ALL.where(jobs.c.name == job, events.c.at > after, events.c.kind.in_(_ENDINGS))
     return db.execute(query.order_by(events.c.at.desc(), events.c.id.desc()).limit(1)).first()
-
-
-def _select() -> Select[*tuple[Any, ...]]:
-    return select(events, jobs.c.name.label("job")).outerjoin(jobs)
 
 
 def _key(run: Run) -> str | None:

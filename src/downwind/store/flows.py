@@ -14,57 +14,65 @@ from sqlalchemy import Connection, insert, or_, select, update
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, Column, Edge, EdgeKind, Flow, WriteMode
 from downwind.store import catalog
-from downwind.store.tables import AnyRow, batches, edges, flows, sources
+from downwind.store.queries import AMONG, END, OF_JOB, AnyRow, among, batches
+from downwind.store.tables import edges, flows, sources
 
 _MOST_SQL = 100_000
 
+_KNOWN = select(flows.c.id, flows.c.fingerprint, flows.c.sql).where(
+    flows.c.job_id == OF_JOB, flows.c.fingerprint.in_(AMONG)
+)
+_BARE = select(flows.c.id, flows.c.target_id, flows.c.mode, flows.c.opaque, flows.c.positional, flows.c.tests).where(
+    flows.c.id.in_(AMONG)
+)
+_WITH_SQL = _BARE.add_columns(flows.c.sql)
+_SOURCES = select(sources).where(sources.c.flow_id.in_(AMONG))
+_EDGES = select(edges).where(edges.c.flow_id.in_(AMONG))
+_RAN = (
+    update(flows).where(flows.c.id.in_(AMONG), or_(flows.c.ran_at.is_(None), flows.c.ran_at < END)).values(ran_at=END)
+)
+
 
 def save(db: Connection, job_id: int, given: Iterable[Flow]) -> dict[Flow, int]:
-    wanted = {_fingerprint(flow): flow for flow in given}
-    query = select(flows.c.id, flows.c.fingerprint, flows.c.sql).where(flows.c.job_id == job_id)
+    wanted = {_fingerprint(flow): flow for flow in dict.fromkeys(given)}
     ids: dict[Flow, int] = {}
-    for batch in batches(wanted):
-        for row in db.execute(query.where(flows.c.fingerprint.in_(batch))).all():
-            flow = wanted[row.fingerprint]
-            ids[flow] = row.id
-            if flow.sql and flow.sql[:_MOST_SQL] != row.sql:
-                db.execute(update(flows).where(flows.c.id == row.id).values(sql=flow.sql[:_MOST_SQL]))
+    for id_, fingerprint, sql in among(db, _KNOWN, wanted, of_job=job_id):
+        flow = wanted[fingerprint]
+        ids[flow] = id_
+        if flow.sql and flow.sql[:_MOST_SQL] != sql:
+            db.execute(update(flows).where(flows.c.id == id_).values(sql=flow.sql[:_MOST_SQL]))
     return ids | {flow: _insert(db, job_id, key, flow) for key, flow in wanted.items() if flow not in ids}
 
 
 def load(db: Connection, ids: Iterable[int], *, with_edges: bool = True) -> dict[int, Flow]:
     """Flows by id. A question about whole tables needs neither their edges nor their SQL."""
-    rows: list[AnyRow] = []
+    wanted = set(ids)
+    rows = among(db, _WITH_SQL if with_edges else _BARE, wanted)
+    used = {row[1] for row in rows if row[1]}
     read: dict[int, list[int]] = defaultdict(list)
+    for flow_id, dataset_id in among(db, _SOURCES, wanted):
+        read[flow_id].append(dataset_id)
+        used.add(dataset_id)
     joined: dict[int, list[AnyRow]] = defaultdict(list)
-    columns = [column for column in flows.c if with_edges or column.name != "sql"]
-    for batch in batches(set(ids)):
-        rows += db.execute(select(*columns).where(flows.c.id.in_(batch)))
-        for flow_id, dataset_id in db.execute(select(sources).where(sources.c.flow_id.in_(batch))):
-            read[flow_id].append(dataset_id)
-        for edge in db.execute(select(edges).where(edges.c.flow_id.in_(batch))) if with_edges else ():
-            joined[edge.flow_id].append(edge)
-    used = {row.target_id for row in rows if row.target_id} | {id_ for found in read.values() for id_ in found}
-    names = catalog.datasets_by_id(db, used | {edge.source_id for found in joined.values() for edge in found})
+    for edge in among(db, _EDGES, wanted if with_edges else ()):
+        joined[edge[0]].append(edge)
+        used.add(edge[2])
+    names = catalog.datasets_by_id(db, used)
     return {
-        row.id: Flow(
-            target := names.get(row.target_id, RESULT),
-            WriteMode(row.mode),
-            frozenset(names[id_] for id_ in read[row.id]),
-            frozenset(_edge(edge, names, target) for edge in joined[row.id]),
-            row.opaque,
-            row.positional,
-            row.tests,
-            row.sql if with_edges else "",
+        id_: Flow(
+            target := names.get(target_id, RESULT),
+            WriteMode(mode),
+            frozenset(names[source] for source in read[id_]),
+            frozenset(_edge(edge, names, target) for edge in joined[id_]),
+            *rest,
         )
-        for row in rows
+        for id_, target_id, mode, *rest in rows
     }
 
 
 def note_ran(db: Connection, ids: Iterable[int], at: datetime) -> None:
-    newer = or_(flows.c.ran_at.is_(None), flows.c.ran_at < at)
     for batch in batches(ids):
-        db.execute(update(flows).where(flows.c.id.in_(batch), newer).values(ran_at=at))
+        db.execute(_RAN, {"among": batch, "end": at})
 
 
 def _insert(db: Connection, job_id: int, fingerprint: str, flow: Flow) -> int:
@@ -111,11 +119,12 @@ def _detail(edge: Edge) -> dict[str, Any]:
 
 
 def _edge(row: AnyRow, names: Mapping[int, Dataset], target: Dataset) -> Edge:
-    detail = row.detail or {}
+    _, _, source_id, source_column, target_column, kind, detail = row
+    detail = detail or {}
     return Edge(
-        Column(names[row.source_id], row.source_column),
-        Column(target, row.target_column),
-        EdgeKind(row.kind),
+        Column(names[source_id], source_column),
+        Column(target, target_column),
+        EdgeKind(kind),
         frozenset(detail.get("functions", ())),
         frozenset(detail.get("excluded", ())),
         detail.get("field", ""),

@@ -12,7 +12,21 @@ from downwind.model.dataset import Dataset
 from downwind.model.incident import Entry, Incident, MarkKind
 from downwind.model.run import Status
 from downwind.store.marks import IS_FIRST
-from downwind.store.tables import AnyRow, batches, datasets, events, incidents, jobs, marks, stood, timeline
+from downwind.store.queries import AMONG, AnyRow, among, stands
+from downwind.store.tables import datasets, events, incidents, jobs, marks, timeline
+
+# The latest `until` of some marks is None while any of them stands.
+_SINCE, _UNTIL = func.min(marks.c.since).label("since"), func.max(marks.c.until).label("until")
+_WHAT = marks.c.incident_id, marks.c.kind, marks.c.written, datasets.c.namespace, datasets.c.name
+_FIRST_MARKS = (
+    select(*_WHAT, _SINCE, _UNTIL).outerjoin(datasets).where(marks.c.incident_id.in_(AMONG), IS_FIRST).group_by(*_WHAT)
+)
+_CLOSED_AT = select(_UNTIL).where(marks.c.incident_id == incidents.c.id).scalar_subquery().label("closed_at")
+_INCIDENTS = (
+    select(incidents, _CLOSED_AT, jobs.c.name.label("job"), jobs.c.owner)
+    .select_from(incidents.outerjoin(jobs))
+    .where(incidents.c.id.in_(AMONG))
+)
 
 
 def create(db: Connection, job_id: int | None = None, reason: str = "") -> int:
@@ -26,28 +40,15 @@ def set_dismissed(db: Connection, id_: int, at: datetime) -> None:
 
 
 def open_ids(db: Connection) -> set[int]:
-    return set(db.scalars(select(marks.c.incident_id).where(stood(marks)).distinct()))
+    return set(db.scalars(select(marks.c.incident_id).where(stands(marks)).distinct()))
 
 
 def load(db: Connection, ids: Iterable[int]) -> dict[int, Incident]:
     """Incidents by id. One that late events have undone has no marks, and is left out."""
-    found: dict[int, Incident] = {}
-    for batch in batches(set(ids)):
-        first: dict[int, list[AnyRow]] = defaultdict(list)
-        theirs = marks.c.incident_id.in_(batch)
-        what = marks.c.incident_id, marks.c.kind, marks.c.written, datasets.c.namespace, datasets.c.name
-        times = func.min(marks.c.since).label("since"), func.max(marks.c.until).label("until")
-        standing = (func.count() - func.count(marks.c.until)).label("standing")
-        for row in db.execute(
-            select(*what, *times, standing).outerjoin(datasets).where(theirs, IS_FIRST).group_by(*what)
-        ):
-            first[row.incident_id].append(row)
-        ends = select(marks.c.incident_id, times[1], standing).where(theirs).group_by(marks.c.incident_id)
-        closed = {row.incident_id: row.until for row in db.execute(ends) if not row.standing}
-        query = select(incidents, jobs.c.name.label("job"), jobs.c.owner).outerjoin(jobs)
-        for row in db.execute(query.where(incidents.c.id.in_(first))):
-            found[row.id] = _incident(row, first[row.id], closed.get(row.id))
-    return found
+    first: dict[int, list[AnyRow]] = defaultdict(list)
+    for row in among(db, _FIRST_MARKS, set(ids)):
+        first[row.incident_id].append(row)
+    return {row.id: _incident(row, first[row.id]) for row in among(db, _INCIDENTS, first)}
 
 
 def add_to_timelines(db: Connection, ids: Iterable[int], event_id: int) -> None:
@@ -71,7 +72,7 @@ def entries(db: Connection, id_: int) -> list[Entry]:
     ]
 
 
-def _incident(row: AnyRow, first: Sequence[AnyRow], closed_at: datetime | None) -> Incident:
+def _incident(row: AnyRow, first: Sequence[AnyRow]) -> Incident:
     kinds = {MarkKind(mark.kind) for mark in first}
     kind = MarkKind.CHECK if MarkKind.CHECK in kinds else kinds.pop()
     return Incident(
@@ -83,7 +84,7 @@ def _incident(row: AnyRow, first: Sequence[AnyRow], closed_at: datetime | None) 
         owner=row.owner or "",
         stale=not any(mark.written for mark in first),
         reason=row.reason,
-        recovered_at=None if any(mark.standing for mark in first) else max(mark.until for mark in first),
-        closed_at=closed_at,
+        recovered_at=max(mark.until for mark in first) if all(mark.until for mark in first) else None,
+        closed_at=row.closed_at,
         dismissed_at=row.dismissed_at,
     )

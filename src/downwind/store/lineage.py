@@ -13,7 +13,14 @@ from downwind.model.flow import RESULT, WriteMode
 from downwind.model.run import JobFlow
 from downwind.store import catalog
 from downwind.store import flows as stored_flows
-from downwind.store.tables import batches, flows, jobs, links, sources, spans, stood
+from downwind.store.queries import AMONG, OF_JOB, START, among, batches, during, stands, stood
+from downwind.store.tables import FOREVER, flows, jobs, links, sources, spans
+
+_ITS = spans.c.job_id == OF_JOB
+_OF_ALL_INSTANCES = select(spans).where(_ITS, stood(spans)).order_by(spans.c.id)
+_OF_INSTANCE = _OF_ALL_INSTANCES.where(spans.c.instance.in_(AMONG))
+_DROP = delete(spans).where(_ITS, spans.c.since >= START)
+_RESTORE = update(spans).where(_ITS, spans.c.until >= START, ~stands(spans)).values(until=FOREVER, retired=False)
 
 
 class Span(NamedTuple):
@@ -24,8 +31,8 @@ class Span(NamedTuple):
 
 def of_job(db: Connection, job_id: int, job: str, instance: str = "", at: datetime | None = None) -> list[Span]:
     """A job's lineage, now or at an instant: all of it, or what one instance can use."""
-    query = select(spans).where(spans.c.job_id == job_id, stood(spans, at)).order_by(spans.c.id)
-    rows = db.execute(query.where(spans.c.instance.in_(["", instance])) if instance else query).all()
+    which = {"of_job": job_id, **during(at)}
+    rows = among(db, _OF_INSTANCE, ["", instance], **which) if instance else db.execute(_OF_ALL_INSTANCES, which).all()
     loaded = stored_flows.load(db, (row.flow_id for row in rows))
     return [
         Span(row.id, row.flow_id, JobFlow(job, row.instance, loaded[row.flow_id], row.declared, row.observed))
@@ -54,20 +61,17 @@ def change(
 
 def rewind(db: Connection, job_id: int, to: datetime) -> bool:
     """Undo what happened to a job's lineage at or after an instant."""
-    mine = spans.c.job_id == job_id
-    dropped = db.execute(delete(spans).where(mine, spans.c.since >= to))
-    restored = db.execute(update(spans).where(mine, spans.c.until >= to).values(until=None, retired=False))
-    return bool(dropped.rowcount or restored.rowcount)
+    return sum(db.execute(each, {"of_job": job_id, "start": to}).rowcount for each in (_DROP, _RESTORE)) > 0
 
 
 def relink(db: Connection, job_id: int) -> None:
     """Rewrite a job's links from its spans and its place in the host's order."""
     node = -job_id
-    lasts: dict[tuple[int, int], datetime | None] = {}
+    lasts: dict[tuple[int, int], datetime] = {}
 
     def link(downstream: int, upstream: int, until: datetime | None) -> None:
-        known = lasts.get((downstream, upstream), until)
-        lasts[downstream, upstream] = known and until and max(known, until)
+        until = until or FOREVER
+        lasts[downstream, upstream] = max(lasts.get((downstream, upstream), until), until)
 
     joined = spans.join(flows).outerjoin(sources, sources.c.flow_id == flows.c.id)
     query = select(flows.c.target_id, flows.c.mode, sources.c.dataset_id, spans.c.until).select_from(joined)
@@ -92,7 +96,7 @@ def unwritten(db: Connection, since: datetime) -> Iterable[tuple[str, Dataset]]:
     query = (
         select(jobs.c.name, flows.c.target_id)
         .select_from(spans.join(flows).join(jobs, jobs.c.id == spans.c.job_id))
-        .where(stood(spans), flows.c.mode != WriteMode.VIEW.value)
+        .where(stands(spans), flows.c.mode != WriteMode.VIEW.value)
         .group_by(jobs.c.name, flows.c.target_id)
         .having(latest < since, func.min(spans.c.since) < since)
     )
@@ -103,5 +107,5 @@ def unwritten(db: Connection, since: datetime) -> Iterable[tuple[str, Dataset]]:
 
 def instances(db: Connection, job: str) -> set[str]:
     """The instances of a mapped job that have lineage."""
-    query = select(spans.c.instance).join(jobs).where(jobs.c.name == job, stood(spans)).distinct()
+    query = select(spans.c.instance).join(jobs).where(jobs.c.name == job, stands(spans)).distinct()
     return set(db.scalars(query)) - {""}

@@ -2,28 +2,61 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, or_, select, update
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Executable,
+    delete,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from downwind.model.dataset import Dataset
 from downwind.model.incident import FIRST_KINDS, Excuse, Mark, MarkKind
 from downwind.model.partition import parse_partition
 from downwind.store import catalog
-from downwind.store.tables import AnyRow, batches, datasets, events, jobs, marks, stood, timeline
+from downwind.store.queries import AMONG, END, START, AnyRow, among, batches, during, stood
+from downwind.store.tables import FOREVER, datasets, events, jobs, marks, timeline
 
 IS_FIRST = marks.c.kind.in_(sorted(kind.value for kind in FIRST_KINDS))
+
+_ANY = select(marks.c.id).where(marks.c.until >= START).limit(1)
+_STOOD = (
+    select(marks, datasets.c.namespace, datasets.c.name, jobs.c.name.label("job"))
+    .select_from(marks.outerjoin(datasets).outerjoin(jobs))
+    .where(stood(marks))
+)
+_ON_DATASETS, _OF_JOBS = (_STOOD.where(column.in_(AMONG)) for column in (marks.c.dataset_id, marks.c.job_id))
+_CLEAR = update(marks).where(marks.c.id.in_(AMONG)).values(until=END)
+
+
+def _undoing(theirs: Callable[[Column[int]], ColumnElement[bool]]) -> list[Executable]:
+    later = select(events.c.id).where(theirs(events.c.job_id), events.c.at >= START)
+    return [
+        delete(marks).where(theirs(marks.c.job_id), marks.c.since >= START),
+        update(marks)
+        .where(theirs(marks.c.job_id), marks.c.until >= START, marks.c.until < FOREVER)
+        .values(until=FOREVER),
+        delete(timeline).where(timeline.c.event_id.in_(later)),
+    ]
+
+
+_UNDO_ALL, _UNDO_SOME = _undoing(lambda job: job.is_not(None)), _undoing(lambda job: job.in_(AMONG))
 
 
 def any_since(db: Connection, start: datetime | None = None) -> bool:
     """Whether a mark stands, or has stood at any time from `start` on."""
-    standing = stood(marks) if start is None else or_(stood(marks), marks.c.until >= start)
-    return db.scalar(select(marks.c.id).where(standing).limit(1)) is not None
+    return db.scalar(_ANY, during(start)) is not None
 
 
 def standing(db: Connection) -> list[Mark]:
-    return _load(db, [stood(marks)])
+    return _in_order(db.execute(_STOOD, during(None)))
 
 
 def near(
@@ -34,9 +67,8 @@ def near(
     end: datetime | None = None,
 ) -> list[Mark]:
     """The marks on these datasets or left by these jobs that stand, or stood between two instants."""
-    places = [marks.c.dataset_id.in_(batch) for batch in batches(dataset_ids)]
-    places += [marks.c.job_id.in_(batch) for batch in batches(job_ids)]
-    return _load(db, [place & stood(marks, start, end) for place in places])
+    when = during(start, end)
+    return _in_order([*among(db, _ON_DATASETS, dataset_ids, **when), *among(db, _OF_JOBS, job_ids, **when)])
 
 
 def leave(db: Connection, left: Sequence[Mark], at: datetime) -> None:
@@ -67,12 +99,12 @@ def leave(db: Connection, left: Sequence[Mark], at: datetime) -> None:
 
 def clear(db: Connection, cleared: Iterable[Mark], at: datetime) -> None:
     for batch in batches(mark.id for mark in cleared):
-        db.execute(update(marks).where(marks.c.id.in_(batch)).values(until=at))
+        db.execute(_CLEAR, {"among": batch, "end": at})
 
 
 def clear_incident(db: Connection, incident: int, at: datetime, *, only_first: bool) -> None:
-    which = [marks.c.incident_id == incident, stood(marks, at), *([IS_FIRST] if only_first else [])]
-    db.execute(update(marks).where(*which).values(until=at))
+    which = [marks.c.incident_id == incident, stood(marks), *([IS_FIRST] if only_first else [])]
+    db.execute(update(marks).where(*which).values(until=at), during(at))
 
 
 def latest(db: Connection, incident: int) -> datetime | None:
@@ -83,22 +115,13 @@ def latest(db: Connection, incident: int) -> datetime | None:
 
 def rewind(db: Connection, to: datetime, job_ids: Collection[int] | None) -> None:
     """Undo what was done at or after an instant to the marks of these jobs, or of all. A person's marks stay."""
-    for batch in [None] if job_ids is None else batches(job_ids):
-        theirs = marks.c.job_id.is_not(None) if batch is None else marks.c.job_id.in_(batch)
-        db.execute(update(marks).where(theirs, marks.c.until >= to).values(until=None))
-        db.execute(delete(marks).where(theirs, stood(marks), marks.c.since >= to))
-        by_them = events.c.job_id.is_not(None) if batch is None else events.c.job_id.in_(batch)
-        db.execute(
-            delete(timeline).where(timeline.c.event_id.in_(select(events.c.id).where(by_them, events.c.at >= to)))
-        )
+    for which in [{}] if job_ids is None else [{"among": batch} for batch in batches(job_ids)]:
+        for statement in _UNDO_SOME if which else _UNDO_ALL:
+            db.execute(statement, {"start": to, **which})
 
 
-def _load(db: Connection, conditions: Iterable[ColumnElement[bool]]) -> list[Mark]:
-    query = select(marks, datasets.c.namespace, datasets.c.name, jobs.c.name.label("job")).select_from(
-        marks.outerjoin(datasets).outerjoin(jobs)
-    )
-    rows = {row.id: row for condition in conditions for row in db.execute(query.where(condition))}
-    return [_mark(rows[id_]) for id_ in sorted(rows)]
+def _in_order(rows: Iterable[AnyRow]) -> list[Mark]:
+    return [_mark(row) for _, row in sorted({row.id: row for row in rows}.items())]
 
 
 def _mark(row: AnyRow) -> Mark:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from sqlalchemy import Connection, insert, select, update
 
 from downwind.model.verdict import Step
-from downwind.store.tables import AnyRow, reruns
+from downwind.store.queries import AnyRow
+from downwind.store.tables import reruns
 
 
 class RerunState(StrEnum):

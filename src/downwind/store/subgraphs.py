@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from datetime import datetime
 
-from sqlalchemy import BigInteger, Connection, cast, func, or_, select
+from sqlalchemy import Connection, Executable, func, or_, select
 
 from downwind.graph.subgraph import Partitioning, Subgraph
 from downwind.model.dataset import Dataset
@@ -14,18 +14,33 @@ from downwind.model.partition import parse_partition
 from downwind.model.run import JobFlow, Status
 from downwind.store import catalog
 from downwind.store import flows as stored_flows
-from downwind.store.tables import batches, datasets, edges, events, flows, jobs, links, sources, spans, stood
+from downwind.store.queries import AMONG, START, among, batches, during, stands, stood
+from downwind.store.tables import FOREVER, datasets, edges, events, flows, jobs, links, sources, spans
 
 Nodes = set[int]
 """Ids of datasets, and negated ids of jobs."""
 
 
+def _walk(near: str, far: str) -> Executable:
+    standing = links.c.until > START
+    walk = select(links.c[far].label("node")).where(links.c[near].in_(AMONG), standing).cte("walk", recursive=True)
+    return select(walk.union(select(links.c[far]).join(walk, links.c[near] == walk.c.node).where(standing)).c.node)
+
+
+_UP, _DOWN = _walk("downstream", "upstream"), _walk("upstream", "downstream")
+_SPANS = (
+    select(spans.c.job_id, spans.c.instance, spans.c.flow_id, spans.c.declared, spans.c.observed)
+    .where(spans.c.job_id.in_(AMONG), stood(spans))
+    .order_by(spans.c.id)
+)
+
+
 def upstream(db: Connection, start: Collection[int], at: datetime | None = None) -> Nodes:
-    return _closure(db, start, "downstream", "upstream", at)
+    return {*start, *(row[0] for row in among(db, _UP, start, **during(at)))}
 
 
 def downstream(db: Connection, start: Collection[int]) -> Nodes:
-    return _closure(db, start, "upstream", "downstream", None)
+    return {*start, *(row[0] for row in among(db, _DOWN, start, **during(None)))}
 
 
 def writers(db: Connection, nodes: Iterable[int]) -> Nodes:
@@ -36,17 +51,6 @@ def writers(db: Connection, nodes: Iterable[int]) -> Nodes:
 
 def everything(db: Connection) -> Nodes:
     return {-id_ for id_ in db.scalars(select(jobs.c.id).where(jobs.c.retired_at.is_(None)))}
-
-
-def _closure(db: Connection, start: Collection[int], near: str, far: str, at: datetime | None) -> Nodes:
-    standing = links.c.until.is_(None) if at is None else or_(links.c.until.is_(None), links.c.until > at)
-    found = set(start)
-    for batch in batches(start):
-        first = select(cast(links.c[far], BigInteger).label("node")).where(links.c[near].in_(batch), standing)
-        walk = first.cte("walk", recursive=True)
-        walk = walk.union(select(links.c[far]).join(walk, links.c[near] == walk.c.node).where(standing))
-        found.update(db.scalars(select(walk.c.node)))
-    return found
 
 
 def affected_since(db: Connection, start: Nodes, since: datetime) -> set[int]:
@@ -72,11 +76,10 @@ def load(
 ) -> Subgraph:
     """The lineage of the jobs among `nodes`, now or at an instant."""
     found = catalog.jobs_by_id(db, job_ids(nodes))
-    query = select(spans).where(stood(spans, at)).order_by(spans.c.id)
-    rows = [row for batch in batches(found) for row in db.execute(query.where(spans.c.job_id.in_(batch)))]
-    loaded = stored_flows.load(db, (row.flow_id for row in rows), with_edges=with_edges)
+    rows = among(db, _SPANS, found, **during(at))
+    loaded = stored_flows.load(db, (row[2] for row in rows), with_edges=with_edges)
     return Subgraph(
-        (JobFlow(found[r.job_id].name, r.instance, loaded[r.flow_id], r.declared, r.observed) for r in rows),
+        (JobFlow(found[job].name, instance, loaded[flow], *origin) for job, instance, flow, *origin in rows),
         {job.name: job for job in found.values()},
         _partitioning(db, found, at) if with_partitions else {},
     )
@@ -92,7 +95,7 @@ def contents(db: Connection, start: Iterable[int]) -> Subgraph:
     added_to = (
         select(current.c.id)
         .join(standing := spans.alias(), standing.c.flow_id == current.c.id)
-        .where(current.c.target_id == flows.c.target_id, standing.c.until.is_(None))
+        .where(current.c.target_id == flows.c.target_id, standing.c.until == FOREVER)
         .where(current.c.mode.in_([WriteMode.APPEND.value, WriteMode.MERGE.value]))
         .exists()
     )
@@ -100,7 +103,7 @@ def contents(db: Connection, start: Iterable[int]) -> Subgraph:
     query = (
         select(flows.c.id, jobs.c.name)
         .select_from(flows.join(spans).join(datasets).join(jobs, jobs.c.id == flows.c.job_id))
-        .where(or_(stood(spans), spans.c.observed & not_reset & or_(spans.c.retired, added_to)))
+        .where(or_(stands(spans), spans.c.observed & not_reset & or_(spans.c.retired, added_to)))
     )
     job_of: dict[int, str] = {}
     seen = set(frontier := set(start))

@@ -6,35 +6,27 @@ it ended, so that the state at any past instant can be read, and a late event ca
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
-from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 from sqlalchemy import (
     JSON,
     BigInteger,
     Boolean,
     Column,
-    ColumnElement,
     Dialect,
     ForeignKey,
     Index,
     Integer,
     MetaData,
-    Row,
     Table,
     Text,
     TypeDecorator,
-    or_,
 )
 
-if TYPE_CHECKING:
-    AnyRow = Row[*tuple[Any, ...]]
-else:
-    AnyRow = Row  # SQLAlchemy 2.0's takes one type argument
+FOREVER = datetime(9999, 1, 1, tzinfo=UTC)
+"""The `until` of a row that still stands, so that an index serves every question about time. It reads as None."""
 
-T = TypeVar("T")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TICK = timedelta(microseconds=1)
 
@@ -49,7 +41,8 @@ class Instant(TypeDecorator[datetime]):
         return None if value is None else (value - _EPOCH) // _TICK
 
     def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
-        return None if value is None else _EPOCH + int(value) * _TICK
+        instant = FOREVER if value is None else _EPOCH + int(value) * _TICK
+        return None if instant == FOREVER else instant
 
 
 Id = BigInteger().with_variant(Integer, "sqlite")
@@ -143,7 +136,7 @@ spans = Table(
     _required("declared", Boolean),
     _required("observed", Boolean),
     _required("since", Instant),
-    Column("until", Instant),
+    _required("until", Instant, default=FOREVER),
     _required("retired", Boolean),
     Index("dw_spans_job", "job_id", "until"),
     Index("dw_spans_flow", "flow_id"),
@@ -157,7 +150,7 @@ links = Table(
     Column("downstream", BigInteger, primary_key=True),
     Column("upstream", BigInteger, primary_key=True),
     _refers("job_id", "jobs"),
-    Column("until", Instant),
+    _required("until", Instant, default=FOREVER),
     Index("dw_links_upstream", "upstream", "downstream", "until"),
     Index("dw_links_job", "job_id"),
     sqlite_with_rowid=False,
@@ -215,7 +208,8 @@ marks = Table(
     _required("trail", Json),
     _required("host_run"),
     _required("since", Instant),
-    Column("until", Instant),
+    _required("until", Instant, default=FOREVER),
+    Index("dw_marks_since", "since"),
     Index("dw_marks_until", "until"),
     Index("dw_marks_dataset", "dataset_id", "until"),
     Index("dw_marks_job", "job_id", "until"),
@@ -287,17 +281,3 @@ settings = Table(
     Column("name", Text, primary_key=True),
     _required("value"),
 )
-
-
-def stood(table: Table, start: datetime | None = None, end: datetime | None = None) -> ColumnElement[bool]:
-    """Rows that stand now or, given instants, that stood at any time from `start` to `end`."""
-    if start is None:
-        return table.c.until.is_(None)
-    return (table.c.since <= (end or start)) & or_(table.c.until.is_(None), table.c.until > start)
-
-
-def batches(values: Iterable[T]) -> Iterator[list[T]]:
-    """Lists short enough to be the parameters of one statement."""
-    remaining = iter(values)
-    while batch := list(islice(remaining, 5000)):
-        yield batch

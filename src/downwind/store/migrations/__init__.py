@@ -1,5 +1,6 @@
 """Alembic migrations. Revisions are numbered, so that a newer store can be told from an older one."""
 
+import logging
 from pathlib import Path
 
 from alembic import command
@@ -11,4 +12,13 @@ def upgrade(connection: Connection) -> None:
     """Bring the store to the newest format, inside the caller's transaction."""
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
-    command.upgrade(config, "head")
+    log = logging.getLogger("alembic.runtime.migration")
+    log.addFilter(_is_warning)  # its progress would land in the log of whichever task came first
+    try:
+        command.upgrade(config, "head")
+    finally:
+        log.removeFilter(_is_warning)
+
+
+def _is_warning(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.WARNING

@@ -121,7 +121,7 @@ def upgrade() -> None:
         sa.Column("downstream", sa.BigInteger(), nullable=False),
         sa.Column("upstream", sa.BigInteger(), nullable=False),
         sa.Column("job_id", ID, nullable=False),
-        sa.Column("until", sa.BigInteger()),
+        sa.Column("until", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(["job_id"], ["dw_jobs.id"]),
         sa.PrimaryKeyConstraint("downstream", "upstream"),
         sqlite_with_rowid=False,
@@ -186,7 +186,7 @@ def upgrade() -> None:
         sa.Column("trail", sa.JSON(), nullable=False),
         sa.Column("host_run", sa.Text(), nullable=False),
         sa.Column("since", sa.BigInteger(), nullable=False),
-        sa.Column("until", sa.BigInteger()),
+        sa.Column("until", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(["dataset_id"], ["dw_datasets.id"]),
         sa.ForeignKeyConstraint(["incident_id"], ["dw_incidents.id"]),
         sa.ForeignKeyConstraint(["job_id"], ["dw_jobs.id"]),
@@ -195,6 +195,7 @@ def upgrade() -> None:
     op.create_index("dw_marks_dataset", "dw_marks", ["dataset_id", "until"])
     op.create_index("dw_marks_incident", "dw_marks", ["incident_id", "kind"])
     op.create_index("dw_marks_job", "dw_marks", ["job_id", "until"])
+    op.create_index("dw_marks_since", "dw_marks", ["since"])
     op.create_index("dw_marks_until", "dw_marks", ["until"])
     op.create_table(
         "dw_sources",
@@ -215,7 +216,7 @@ def upgrade() -> None:
         sa.Column("declared", sa.Boolean(), nullable=False),
         sa.Column("observed", sa.Boolean(), nullable=False),
         sa.Column("since", sa.BigInteger(), nullable=False),
-        sa.Column("until", sa.BigInteger()),
+        sa.Column("until", sa.BigInteger(), nullable=False),
         sa.Column("retired", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["flow_id"], ["dw_flows.id"]),
         sa.ForeignKeyConstraint(["job_id"], ["dw_jobs.id"]),

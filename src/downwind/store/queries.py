@@ -1,0 +1,55 @@
+"""Pieces that the store's statements share.
+
+Building a statement costs SQLAlchemy more than running it costs the database, so those on a task's
+path are built once, at import, around the parameters here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from sqlalchemy import BindParameter, ColumnElement, Connection, Executable, Row, Table, bindparam
+
+from downwind.store.tables import FOREVER, Instant
+
+if TYPE_CHECKING:
+    AnyRow = Row[*tuple[Any, ...]]
+else:
+    AnyRow = Row  # SQLAlchemy 2.0's takes one type argument
+
+T = TypeVar("T")
+
+AMONG: BindParameter[Any] = bindparam("among", expanding=True)
+OF_JOB: BindParameter[int] = bindparam("of_job")
+START = bindparam("start", type_=Instant)
+END = bindparam("end", type_=Instant)
+
+
+def stands(table: Table) -> ColumnElement[bool]:
+    return table.c.until == FOREVER
+
+
+def stood(table: Table) -> ColumnElement[bool]:
+    """Rows that stood at any time in the period that `during` gives."""
+    return (table.c.since <= END) & (table.c.until > START)
+
+
+def during(start: datetime | None, end: datetime | None = None) -> dict[str, datetime]:
+    """A period, one instant, or with neither the present."""
+    start = start or FOREVER - datetime.resolution
+    return {"start": start, "end": end or start}
+
+
+def among(db: Connection, statement: Executable, values: Iterable[Any], **more: Any) -> list[AnyRow]:
+    """The rows of a statement that has `AMONG` in it, however many values there are."""
+    return [row for batch in batches(values) for row in db.execute(statement, {"among": batch, **more}).all()]
+
+
+def batches(values: Iterable[T]) -> Iterator[list[T]]:
+    """Lists short enough to be the parameters of one statement."""
+    remaining = iter(values)
+    while batch := list(islice(remaining, 5000)):
+        yield batch
