@@ -31,8 +31,7 @@ _MODIFIERS = frozenset({"only", "lateral", "table", "stream"})
 _KEYWORDS = (
     _ENDS_LIST | _OPENS_LIST | {"all", "first", "or", "with", "as", "stdin", "outfile", "directory", "local", "row"}
 )
-_FROM_IN_COLUMN_LIST = pattern(r"\([\w\s,\"]*\)")
-_CALL = frozenset({"extract", "trim", "substring", "overlay", "substr"})
+_FROM_IN_CALL = frozenset({"extract", "trim", "substring", "overlay", "substr"})
 
 
 def recover(statement: Statement, masked: str, reason: str) -> None:
