@@ -16,6 +16,7 @@ import subprocess
 import sys
 import time
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import sqlglot
@@ -78,6 +79,13 @@ def run_lineage(queries):
         lineage(None, sql, schema=schema, dialect="duckdb")
 
 
+def run_openlineage(queries):
+    import openlineage_sql
+
+    for sql, _ in queries:
+        openlineage_sql.parse([f"CREATE TABLE x AS {sql}"], "generic")
+
+
 def run_datahub(queries):
     from datahub.sql_parsing import sqlglot_lineage, sqlglot_utils
     from datahub.sql_parsing.schema_resolver import SchemaResolver
@@ -110,6 +118,8 @@ def compare(arguments):
         "downwind": lambda: warmed(run_downwind, queries),
         "sqlglot.lineage": lambda: warmed(run_lineage, queries),
     }
+    if find_spec("openlineage_sql"):
+        contenders["openlineage-sql"] = lambda: warmed(run_openlineage, queries)
     if arguments.datahub:
         contenders["DataHub"] = lambda: in_datahub(arguments.datahub, arguments.corpus)
     rounds = [{name: run() for name, run in contenders.items()} for _ in range(arguments.rounds)]
@@ -126,7 +136,10 @@ def growth():
     analyze_sql("INSERT INTO t SELECT 1")
     for name, (size, build) in GROWTH.items():
         small, large = (seconds(analyze_sql, build(count)) for count in (size, size * 10))
-        print(f"{size:6} {name:32} {small:6.3f} s; ten times as many {large:6.3f} s ({large / small:.1f} x)")
+        gc.disable()  # the collector's passes over a growing tree are not linear, whoever built the tree
+        bare = seconds(analyze_sql, build(size * 10)) / seconds(analyze_sql, build(size))
+        gc.enable()
+        print(f"{size:6} {name:30} {small:.3f} s; x10 {large:.3f} s: {large / small:.1f} x, {bare:.1f} x without GC")
 
 
 def main():

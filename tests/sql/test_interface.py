@@ -94,7 +94,7 @@ def test_nesting_up_to_the_limit_is_followed():
         "NOT " * 9999 + "a",
         "- " * 9999 + "a",
         "CASE WHEN a THEN " * 9999,
-        " " * MAX_LENGTH + "a",
+        "a" * MAX_LENGTH,
     ],
     ids=["brackets", "not", "minus", "case", "length"],
 )

@@ -64,8 +64,9 @@ _CURSOR = pattern(rf"{NAME} (?:\w+ ){{0,3}}cursor\b")
 
 def steps_of(script: Script) -> list[Step]:
     masked = script.masked
-    if "\\" in masked or _HAS_GO.search(masked):
+    if "\\" in masked or (script.dialect in (*TSQL, None) and _HAS_GO.search(masked)):
         masked = _CLIENT_LINES.sub(";GO;", _CLIENT_COPY.sub(r"\1;", masked))
+    masked = " ".join(masked.split())  # indentation is much of most SQL, and every later pass would pay for it
     tsql = script.dialect in TSQL or (script.dialect is None and bool(_LOOKS_LIKE_TSQL.search(masked)))
     splitter = _Splitter(tsql)
     for chunk in masked.split(";"):

@@ -40,12 +40,15 @@ _DATE_PARTS = frozenset(
     {"year", "quarter", "month", "week", "day", "hour", "minute", "second", "millisecond", "microsecond", "isoweek"}
     | {"yy", "yyyy", "qq", "mm", "wk", "dd", "hh", "mi", "ss", "ms", "days", "months", "years", "hours", "minutes"}
 )
+_WRAPPERS = frozenset({exp.Alias, exp.Paren, exp.Ordered, exp.Where, exp.Having, exp.Qualify})
 _TESTING = Route(COMPUTED)
 _XML_METHODS = frozenset({"value", "query", "exist", "nodes"})
 
 
 def value_of(root: exp.Expr, scope: Scope, start: Route = DIRECTLY) -> Value:
     """Walks with a stack of its own, since a long chain of operators is a deep tree."""
+    if type(root) in _WRAPPERS:
+        root = root.this
     if type(root) is exp.Column and start is DIRECTLY:
         value, path = _reference(root, scope)
         if not path:
@@ -66,6 +69,8 @@ def value_of(root: exp.Expr, scope: Scope, start: Route = DIRECTLY) -> Value:
             for part in node.iter_expressions():
                 if type(part) is not exp.Literal:
                     stack.append((part, route))
+        elif kind in _WRAPPERS:
+            stack.append((node.this, route))
         elif kind is frozenset:
             found += along(node, route)
         elif kind not in _CONSTANTS:
@@ -159,10 +164,6 @@ def _anonymous(node: exp.Expr, route: Route, scope: Scope) -> Steps:
     return steps
 
 
-def _same(node: exp.Expr, route: Route, scope: Scope) -> Steps:
-    return [(node.this, route)]
-
-
 def _windowed(node: exp.Expr, route: Route, scope: Scope) -> Steps:
     """The keys of OVER, FILTER and WITHIN GROUP pass through the function that they modify."""
     function = node.this
@@ -206,6 +207,9 @@ def _exists(node: exp.Expr, route: Route, scope: Scope) -> Steps:
 
 def _in(node: exp.Expr, route: Route, scope: Scope) -> Steps:
     table = node.args.get("field")
+    if not table:
+        route = route.computed()
+        return [(part, route) for part in node.iter_expressions() if type(part) is not exp.Literal]
     if type(table) is not exp.Column or scope.statement.dialect not in ("clickhouse", "sqlite"):
         return _call(node, route, scope)
     name = table.name.lower()
@@ -346,7 +350,6 @@ _STEPS: dict[type[Any], Callable[[exp.Expr, Route, Scope], Steps]] = {
     exp.NextValueFor: lambda *_: (),
     exp.Star: _star,
     exp.Struct: _struct,
-    **dict.fromkeys((exp.Alias, exp.Paren, exp.Ordered, exp.Where, exp.Having, exp.Qualify), _same),
     **dict.fromkeys((exp.Window, exp.Filter, exp.WithinGroup), _windowed),
     **dict.fromkeys((exp.Subquery, exp.Select, exp.Union, exp.Except, exp.Intersect, exp.Table), _subquery),
     **dict.fromkeys((exp.JSONExtract, exp.JSONExtractScalar, exp.JSONBExtract, exp.JSONBExtractScalar), _json),

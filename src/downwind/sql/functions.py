@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
-from typing import cast
+from functools import cache, lru_cache
 
 from sqlglot import exp
 
@@ -38,14 +37,15 @@ SET_RETURNING = frozenset(
 
 def names_of(node: exp.Expr, statement: Statement) -> frozenset[str]:
     """The functions that a node calls. sqlglot renames many, so the spelling is taken from the text."""
+    kind: type = type(node)
     start = node.meta_get("start")
     if start is not None:
-        return _as_spelt(type(node), statement.parsed[start : node.meta_get("end") + 1])
+        return _as_spelt(kind, statement.parsed[start : node.meta_get("end") + 1])
     if isinstance(node, (exp.Anonymous, exp.AnonymousAggFunc, exp.ParameterizedAgg)):
-        return _as_spelt(exp.Anonymous, node.name)
+        return _as_spelt(kind, node.name)
     if isinstance(node, _COUNTING):
-        return _as_spelt(type(node), "count")
-    spellings = _possible_spellings(cast(type, type(node)))
+        return _as_spelt(kind, "count")
+    spellings = _possible_spellings(kind)
     if not spellings:
         return NO_NAMES
     # Calls with a syntax of their own carry no position, and neither do those that the parser made up.
@@ -59,6 +59,7 @@ def _possible_spellings(kind: type[exp.Expr]) -> tuple[str, ...]:
     return (*(name.lower() for name in kind.sql_names()), *_SPELLINGS.get(kind, ()))
 
 
+@lru_cache(maxsize=1024)
 def _as_spelt(kind: type[exp.Expr], spelling: str) -> frozenset[str]:
     name = spelling.strip('"`[]').lower()
     if issubclass(kind, _COUNTING) or name in _COUNTS:

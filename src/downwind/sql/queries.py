@@ -69,12 +69,14 @@ def _select(node: exp.Expr, scope: Scope) -> Relation:
         regroup(scope, match_recognize(match, scope))
     if scope.statement.dialect == "clickhouse":
         _bind_scalars(scope)
-    scope.windows = {window.name.lower(): window for window in args.get("windows") or ()}
+    for window in args.get("windows") or ():
+        scope.windows[window.name.lower()] = window
     items = project(node.expressions, scope)
-    if excluded := {column.name.lower() for column in args.get("exclude") or ()}:
+    if args.get("exclude"):
+        excluded = {column.name.lower() for column in args["exclude"]}
         items = [item for item in items if item[0] not in excluded]
     relation = Relation(items, rows)
-    if any(projection.is_star for projection in node.expressions):
+    if any(type(part) is not exp.Alias and part.is_star for part in node.expressions):
         relation.spare = scope.spare()
     relation.base = scope.sources[0].relation.base if scope.sources else None
 
@@ -175,7 +177,7 @@ def _varies(limit: exp.Expr) -> bool:
 
 def _ordered(node: exp.Expr, inner: Relation, outer: Scope) -> Relation:
     """Applies the clauses that follow a set operation or a bracketed query."""
-    if not any(node.args.get(key) for key in ("order", "limit", "offset", "where")):
+    if not any(map(node.args.get, ("order", "limit", "offset", "where"))):
         return inner
     scope = outer.child()
     scope.fenced = True

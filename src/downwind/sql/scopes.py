@@ -108,6 +108,10 @@ class Scope:
 
     def column(self, name: str, *, rows_too: bool = True) -> Value:
         """An unqualified name: every column that it may be."""
+        if name not in self.aliases or not self.aliases_compete:
+            value = self.known(name)
+            if value is not None:
+                return value
         session = self.statement.session
         if name in session.local_variables and session.dialect in VARIABLES_FIRST and self.known(name) is None:
             return self.variable(name)

@@ -126,6 +126,8 @@ class Session:
         return dataset if len(parts) == 1 or own_schema or self.dialect not in TEMPORARY_SCHEMA else None
 
     def _qualify(self, parts: list[str]) -> Dataset:
+        if len(parts) == 1 and not (self.database or self.schema):
+            return Dataset(self.namespace, parts[0])
         if "" in parts:
             parts = [part or self.schema or "dbo" for part in parts]
         if self.dialect in ("duckdb", "sqlite") and (len(parts) > 1 or self.database in self.attached):

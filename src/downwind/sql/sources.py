@@ -66,7 +66,8 @@ def regroup(scope: Scope, source: Source) -> None:
 
 
 def _source(node: exp.Expr, scope: Scope) -> Source:
-    alias, names, this = node.alias.lower(), alias_columns(node), node.this
+    this = node.this
+    alias, names = (node.alias.lower(), alias_columns(node)) if node.args.get("alias") else ("", [])
     if type(node) is exp.Table and isinstance(this, (exp.Identifier, exp.Dot, exp.Parameter)):
         return _table(node, alias, names, scope)
     if isinstance(node, exp.Subquery) and (type(this) is exp.Table or this.args.get("joins")) and _is_entry(this):
@@ -129,7 +130,7 @@ def _table(node: exp.Expr, alias: str, names: list[str], scope: Scope) -> Source
 
 
 def _whole(name: Name) -> str:
-    return ".".join(part for part, _ in name).lower()
+    return ".".join([part for part, _ in name]).lower()
 
 
 def _group(node: exp.Expr, scope: Scope) -> Relation:

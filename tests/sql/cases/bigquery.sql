@@ -76,10 +76,18 @@ CREATE TABLE o AS FROM s |> WHERE a > 1 |> AGGREGATE sum(b) AS n GROUP BY c
 
 -- a procedure with an exception handler
 CREATE OR REPLACE PROCEDURE d.p(IN x INT64) BEGIN CREATE TEMP TABLE w AS SELECT a FROM d.s; MERGE d.t t USING w ON FALSE WHEN NOT MATCHED THEN INSERT (b) VALUES (a); EXCEPTION WHEN ERROR THEN SELECT @@error.message; END
+=> d.t merge from d.s
+   b <- d.s.a
 
 -- a temporary function
 CREATE TEMP FUNCTION f(x STRING) AS (lower(x)); CREATE TEMP FUNCTION g(x STRING) RETURNS STRING LANGUAGE js AS """return x;"""; CREATE TABLE o AS SELECT f(a) AS b FROM s
+=> o replace from s
+   b <- s.a:f
 
 -- a function that reads a table
 CREATE TEMP FUNCTION f(x INT64) AS ((SELECT r FROM rates WHERE k = x)); CREATE TABLE o AS SELECT f(a) AS b FROM s
-
+=> result from rates
+   r <- rates.r
+   filter <- rates.k, rates.x?
+=> o replace from rates, s
+   b <- rates.k:f, rates.r:f, rates.x?:f, s.a:f

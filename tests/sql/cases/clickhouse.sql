@@ -28,4 +28,3 @@ INSERT INTO t (a) SELECT x FROM s3('https://b/k.csv', 'id', 'key') SETTINGS m = 
 => n empty
 => file://./o.csv append from t (positional)
    a <- t.a
-

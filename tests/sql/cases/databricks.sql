@@ -40,4 +40,3 @@ CREATE OR REFRESH STREAMING TABLE t AS SELECT a FROM STREAM read_files('/v/x', f
    a <- file:///v/x.a
 => u append from t
    a <- t.a
-

@@ -47,4 +47,3 @@ CREATE OR REPLACE TABLE t AS SELECT x: a, unnest(l) FROM df WHERE b = $p AND c =
    x <- df.a
    filter <- df.b, df.c
    join <- df.l
-

@@ -185,32 +185,67 @@ INSERT INTO begin_log (x) SELECT a FROM if_s; CREATE TABLE task AS SELECT a FROM
 
 -- a table in brackets
 INSERT INTO t (x) SELECT a FROM (s); INSERT INTO u (x) SELECT z.a FROM ((SELECT a FROM s)) z
+=> t append from s
+   x <- s.a
+=> u append from s
+   x <- s.a
 
 -- a CTE before a change in brackets
 INSERT INTO t WITH c AS (SELECT a FROM s) (SELECT a FROM c); (WITH c AS (SELECT b FROM u) SELECT b FROM c)
+=> t append from s (positional)
+   a <- s.a
+=> result from u
+   b <- u.b
 
 -- a subquery in every clause
 SELECT a FROM s JOIN u ON s.k = (SELECT max(k) FROM v) GROUP BY (SELECT 1 FROM w) ORDER BY (SELECT 1 FROM x) LIMIT (SELECT n FROM y)
+=> result from s, u, v, w, x, y
+   a <- s.a?, u.a?
+   join <- s.k, v.k
+   order <- y.n
 
 -- an alias used in the next column
 CREATE TABLE o AS SELECT a + 1 AS b, b * 2 AS c FROM (SELECT a FROM s) x
+=> o replace from s
+   b <- s.a
+   c <- s.a
 
 -- a rename of a table from elsewhere
 ALTER TABLE d.a RENAME TO b
+=> d.b replace from d.a
+   * by name <- d.a.*
 
 -- a comparison with any
 DELETE FROM t WHERE a > ALL (SELECT b FROM s) OR (c, d) IN (SELECT e, f FROM u)
+=> t merge from s, u
+   filter <- s.b, t.a, t.c, t.d, u.e, u.f
 
 -- the same table in two schemas
 CREATE TABLE o AS SELECT a.s.x, b.s.y FROM a.s JOIN b.s ON a.s.k = b.s.k
+=> o replace from a.s, b.s
+   x <- a.s.x
+   y <- b.s.y
+   join <- a.s.k, b.s.k
 
 -- an ordered union with a limit
 CREATE TABLE o AS SELECT a, b FROM s UNION ALL SELECT c, d FROM u ORDER BY b LIMIT 1
+=> o replace from s, u
+   a <- s.a, u.c
+   b <- s.b, u.d
+   order <- s.b, u.d
 
 -- a star beside USING
 -- schema: a(k, x) b(y, k)
 INSERT INTO t (p, q, r) SELECT * FROM b JOIN a USING (k)
+=> t append from a, b
+   p <- a.k, b.k
+   q <- b.y
+   r <- a.x
+   join <- a.k, b.k
 
 -- a dropped table is refilled
 DROP TABLE t; CREATE TABLE t (a INT); INSERT INTO t SELECT b FROM s
-
+=> t empty
+=> t empty
+=> t append from s
+   a <- s.b

@@ -19,4 +19,6 @@ CREATE EXTERNAL TABLE e (a STRING, m MAP<STRING, INT>) PARTITIONED BY (d STRING)
 
 -- a partition is exchanged
 ALTER TABLE a EXCHANGE PARTITION (d = '1') WITH TABLE b; ALTER TABLE a ADD IF NOT EXISTS PARTITION (d = '2'); ALTER TABLE a DROP IF EXISTS PARTITION (d = '3')
-
+=> a merge from b
+   * by name <- b.*
+=> a merge

@@ -48,4 +48,8 @@ CREATE ALGORITHM=MERGE DEFINER=`u`@`h` SQL SECURITY DEFINER VIEW v AS SELECT a F
 
 -- variables and a temporary table
 SET @m := (SELECT max(a) FROM s); CREATE TEMPORARY TABLE IF NOT EXISTS w SELECT b FROM u WHERE b > @m; INSERT INTO t SET x = (SELECT max(b) FROM w)
-
+=> result from s
+   filter <- s.a
+=> t append from s, u
+   x <- u.b:max
+   filter <- s.a, u.b

@@ -37,4 +37,9 @@ UPDATE (SELECT t.a, s.b FROM t JOIN s ON t.k = s.k) SET a = b
 
 -- insert all from dual and an outer join
 INSERT ALL INTO t (a) VALUES (1) INTO u (a) VALUES (2) SELECT * FROM dual; CREATE VIEW v AS SELECT s.a FROM s, w WHERE s.k = w.k(+) MINUS SELECT b FROM x WITH READ ONLY
-
+=> t append
+=> u append
+=> v view from s, w, x
+   a <- s.a
+   filter <- s.k, w.k
+   set_operation <- s.a, x.b

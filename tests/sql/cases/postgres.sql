@@ -146,19 +146,37 @@ CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1); ALTER TABLE p ATTACH PARTITION
 
 -- an outer column in a subquery's sum
 CREATE TABLE o AS SELECT (SELECT rate * amount FROM r) AS x FROM s
+=> o replace from r, s
+   x <- r.amount?, r.rate?, s.amount?, s.rate?
 
 -- a lateral values list
 CREATE TABLE o AS SELECT v.n FROM s CROSS JOIN LATERAL (VALUES (s.a), (s.b)) v (n)
+=> o replace from s
+   n <- s.a, s.b
 
 -- a recursive walk with a path
 CREATE TABLE o AS WITH RECURSIVE w AS (SELECT id, ARRAY[id] AS p FROM s WHERE up IS NULL UNION ALL SELECT s.id, w.p || s.nm FROM s JOIN w ON s.up = w.id) SELECT * FROM w
+=> o replace from s
+   id <- s.id
+   p <- s.id, s.nm
+   filter <- s.up
+   join <- s.id, s.up
 
 -- a quoted name keeps its case
 INSERT INTO "Mart"."T" ("A") SELECT x."B" FROM ONLY Raw.S x FOR UPDATE SKIP LOCKED
+=> Mart.T append from raw.s
+   a <- raw.s.b
 
 -- merge that does nothing
 MERGE INTO t USING s ON t.k = s.k WHEN MATCHED AND s.g THEN DO NOTHING WHEN NOT MATCHED THEN INSERT VALUES (s.k, s.a)
+=> t merge from s
+   * <- s.a, s.k
+   filter <- s.g
+   join <- s.k, t.k
 
 -- an atomic body
 CREATE PROCEDURE p() LANGUAGE sql BEGIN ATOMIC DELETE FROM t; INSERT INTO t (a) SELECT b FROM s; END; TRUNCATE u RESTART IDENTITY CASCADE
-
+=> t merge
+=> t append from s
+   a <- s.b
+=> u empty

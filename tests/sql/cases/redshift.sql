@@ -25,4 +25,10 @@ ALTER TABLE t APPEND FROM g; CREATE VIEW v AS SELECT o.a FROM d.s c, c.orders o 
 
 -- a procedure and a distribution key
 CREATE TABLE o DISTKEY (a) SORTKEY (a) AS SELECT a, listagg(b, ',') WITHIN GROUP (ORDER BY c) AS l FROM s GROUP BY 1; MERGE INTO t USING s ON t.k = s.k REMOVE DUPLICATES
-
+=> o replace from s
+   a <- s.a
+   l <- s.b:listagg, s.c:listagg
+   group <- s.a
+=> t merge from s
+   * <- s.*
+   join <- s.k, t.k

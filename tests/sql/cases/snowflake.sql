@@ -107,11 +107,26 @@ CREATE TABLE o AS SELECT hash(*) AS h, object_construct('a', a):a AS x, f.value 
 
 -- a transaction around a delete
 BEGIN TRANSACTION; DELETE FROM t USING (SELECT k FROM s) n WHERE t.k = n.k; INSERT INTO t (a) SELECT column1 FROM VALUES (1), (2); COMMIT; CREATE TABLE c CLONE t AT (OFFSET => -60); UNDROP TABLE z
+=> t merge from s
+   filter <- s.k, t.k
+=> t append
+=> c replace from t
+   * by name <- t.*
+=> z unknown (opaque)
 
 -- a result set and a cursor
 DECLARE r RESULTSET DEFAULT (SELECT a FROM s); c CURSOR FOR r; BEGIN FOR x IN c DO INSERT INTO t (y) VALUES (x.a); END FOR; END
+=> result from s
+   filter <- s.a
+=> t append from s
+   y <- s.a
+   filter <- s.a
 
 -- a group by an alias of an expression
 -- schema: s(a, b)
 CREATE TABLE o AS SELECT date_trunc(month, a) AS m, sum(b) AS n FROM s GROUP BY m HAVING n > 0
-
+=> o replace from s
+   m <- s.a:date_trunc
+   n <- s.b:sum
+   filter <- s.b
+   group <- s.a

@@ -9,4 +9,3 @@ REPLACE INTO t (a) SELECT [b] FROM s; UPDATE OR IGNORE t SET a = ?1 WHERE c IN u
 CREATE TRIGGER g AFTER INSERT ON t BEGIN INSERT INTO h (a) SELECT b FROM s; END; PRAGMA foreign_keys = ON
 => h append from s
    a <- s.b
-

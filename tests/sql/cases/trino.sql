@@ -12,4 +12,3 @@ USE c.d; DELETE FROM t WHERE k IN (SELECT k FROM s); ALTER TABLE t EXECUTE optim
    filter <- c.d.s.k, c.d.t.k
 => c.d.u append from c.d.s
    a <- c.d.s.j/x.y:json_extract_scalar
-

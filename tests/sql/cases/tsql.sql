@@ -72,10 +72,23 @@ DECLARE @q NVARCHAR(MAX) = N'INSERT INTO t SELECT * FROM u' EXEC sp_executesql @
 
 -- a global temporary table and a linked server
 SELECT a INTO ##g FROM srv.db.dbo.s; INSERT INTO [dbo].[T 1] ([a]) SELECT g.a FROM ##g g OPTION (MAXDOP 1)
+=> ##g replace from srv.db.dbo.s
+   a <- srv.db.dbo.s.a
+=> dbo.t 1 append from ##g
+   a <- ##g.a
 
 -- an update with an unpivot and XML
 UPDATE t SET l = STUFF((SELECT ',' + n FROM s WHERE s.k = t.k FOR XML PATH('')), 1, 1, '') SELECT v INTO o FROM u UNPIVOT (v FOR n IN (a, b)) p
+=> t merge from s
+   l <- s.n:stuff
+   filter <- s.k, t.k
+=> o replace from u
+   v <- u.a, u.b
+   filter <- u.a, u.b
 
 -- alter and drop in one batch
 ALTER TABLE t DROP COLUMN a DROP TABLE IF EXISTS u CREATE TABLE v (a INT) CREATE INDEX i ON v (a) INSERT v SELECT b FROM s
-
+=> u empty
+=> v empty
+=> v append from s
+   a <- s.b
