@@ -201,8 +201,8 @@ def _substitute(name: str, origin: Origin, content: Write) -> Iterator[Item]:
         value = frozenset(along(CONSTANT.union(*kept), COMPUTING))
     else:
         value = _column(content, origin.source.name)
-    if origin.field:
-        value = frozenset(along(value, Route(path=tuple(origin.field.split(".")))))
+    if origin.field:  # it leaves out array elements, so it cannot choose among the fields of a built struct
+        value = frozenset(along(unnamed(value), Route(path=tuple(origin.field.split(".")))))
     found = along(value, Route(origin.change, origin.functions, slot=origin.slot))
     yield name, frozenset(inner._replace(ambiguous=True) if origin.ambiguous else inner for inner in found)
 

@@ -76,7 +76,8 @@ def along(value: Iterable[Origin], route: Route) -> list[Origin]:
                 shared = len(inner)
             inner = inner[shared:]
             if was <= MOVED and source.name != STAR:
-                field = ".".join(filter(None, (field, *path[shared:])))
+                # A key that is no plain name may be data, such as an address, and data is not kept.
+                field = ".".join(filter(None, (field, *filter(str.isidentifier, path[shared:]))))
         inner = slot if change >= COMPUTED else slot + inner
         moved.append(
             Origin(
