@@ -57,8 +57,7 @@ _REPAIRS = [
         (rf"\bdirectory using \w+ options ?\([^()]*?(?:\bpath|{STRING}) ?=? ?({STRING})[^()]*\)", r"DIRECTORY \1"),
         (r"\bremove duplicates$", "WHEN NOT MATCHED THEN INSERT"),
         (rf"(\bdirectory {STRING}) (?:using|row format|stored as)\b.*?(?=\b(?:select|with|from)\b)", r"\1 "),
-        (r"(\bwhen matched\b(?:(?!\bwhen\b).)*?|\bend\b[^;]{0,2000}?)\bdelete where\b(.*?)(?=\bwhen not matched\b|$)",
-         r"\1 WHEN MATCHED AND \2 THEN DELETE "),
+        (r"(?<=\s)(?<!then\s)delete where\b(.*?)(?=\bwhen not matched\b|$)", r"WHEN MATCHED AND \1 THEN DELETE "),
         (rf"\bopenrowset ?\( ?bulk ({STRING})(?:[^()]|{_GROUP})*\)(?: ?with ?{_GROUP})?", r"read_files(\1)"),
         (rf"(?<=[(,]) ?(?:{STRING}|\d+) as ({NAME})(?=[^()]*\) ?(?:using\b|group by\b))", r"\1"),  # PIVOT ... ON
         (r"\bfrom stream (?!\()", "FROM "),
