@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -32,9 +33,20 @@ def running_postgres():
 
     run("initdb", "--username=downwind", "--auth=trust", "--no-sync", "--encoding=UTF8", "--locale=C")
     options = f"-p {port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off"
-    run("pg_ctl", "start", "--wait", "--log", data / "log", "-o", options)
+    options += " -c logging_collector=on -c log_destination=csvlog,jsonlog -c log_filename=server.log"
+    run("pg_ctl", "start", "--wait", "--log", data / "start.log", "-o", options)
     try:
         yield f"postgresql://downwind@127.0.0.1:{port}"
     finally:
         run("pg_ctl", "stop", "--mode=immediate")
         shutil.rmtree(data)
+
+
+def server_log(connection, kind, last_words):
+    """The server's csv or json log, once it has these words."""
+    (data,) = connection.execute("SHOW data_directory").fetchone()
+    log, deadline = Path(data, "log", f"server.{kind}"), time.monotonic() + 30
+    while last_words not in log.read_text():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return log

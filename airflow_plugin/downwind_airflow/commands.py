@@ -12,12 +12,15 @@ from contextlib import suppress
 from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from downwind.client.declaring import Declaration
 from downwind.client.diagnosis import Level, Symptom
 from downwind.client.hosting import Host
 from downwind.errors import HostError
+from downwind.model.flow import Warehouse
 
 
 def setting(name: str) -> str | None:
@@ -68,6 +71,19 @@ def diagnose(host: Host) -> Iterator[Symptom]:
         yield Symptom(Level.PROBLEM, "airflow", f"The gate is unavailable. {why}")
     if (theirs := store_url(settings.named_store())) != host.store:
         yield Symptom(Level.WARNING, "airflow", f"Airflow uses another store: {shown(theirs)}.")
+
+
+def scan(root: Path, fallback: Warehouse, unread: list[str], notes: list[str]) -> list[Declaration]:
+    if find_spec("airflow") is None:
+        raise HostError(f"{root} has DAGs, and reading them needs Airflow: pip install 'downwind[airflow]'")
+    with TemporaryDirectory() as scratch:
+        if not is_present():
+            os.environ["AIRFLOW_HOME"] = scratch
+        os.environ.setdefault("AIRFLOW__LOGGING__LOGGING_LEVEL", "CRITICAL")
+        os.environ["AIRFLOW__CORE__LOAD_EXAMPLES"] = "False"
+        from downwind_airflow import scanning
+
+        return scanning.scan(root, fallback, unread, notes)
 
 
 def demo(*, keep: bool) -> None:

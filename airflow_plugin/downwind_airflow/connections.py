@@ -9,7 +9,7 @@ from airflow.sdk import BaseHook
 from airflow.sdk.exceptions import AirflowNotFoundException
 
 from downwind.capture.naming import Address, warehouse
-from downwind.client.assembly import Warehouse
+from downwind.model.flow import Warehouse
 
 _KINDS = {"gcpbigquery": "bigquery", "google_cloud_platform": "bigquery", "hiveserver2": "hive", "hive_cli": "hive"}
 _OVERRIDES = ("database", "schema", "catalog", "account", "region", "options")
@@ -41,14 +41,14 @@ class Warehouses:
         self._connections: dict[str, Any] = {}
 
     def of(self, route: Route) -> Warehouse:
-        if (connection := self._connection(route.conn_id)) is None:
+        if (connection := self.connection(route.conn_id)) is None:
             file = dict(route.overrides).get("database", "") if route.kind == "duckdb" else route.conn_id
             return warehouse(Address(route.kind or "airflow", file), self._job)
         return warehouse(_address(route, connection), self._job)
 
     def route_of_operator(self, task: Any, conn_id: str) -> Route:
         """The route that the operator's hook will take. The hook is not made, since the operator would keep it."""
-        connection = self._connection(conn_id)
+        connection = self.connection(conn_id)
         kind = connection.conn_type if connection else getattr(getattr(task, "hook_class", None), "conn_type", "")
         overrides = _texts(getattr(task, "hook_params", None) or {})
         if isinstance(database := getattr(task, "database", None), str) and database:
@@ -56,7 +56,7 @@ class Warehouses:
             overrides["database" if kind == "postgres" or hasattr(task, "hook_class") else "schema"] = database
         return Route(conn_id, kind or "", tuple(overrides.items()))
 
-    def _connection(self, conn_id: str) -> Any:
+    def connection(self, conn_id: str) -> Any:
         if conn_id not in self._connections:
             try:
                 self._connections[conn_id] = BaseHook.get_connection(conn_id)

@@ -9,14 +9,16 @@ from __future__ import annotations
 import functools
 import inspect
 import logging
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from sqlalchemy import URL, func, or_, select, tuple_, update
-from sqlalchemy.orm import Session, object_session
+from sqlalchemy.orm import Session
 
 _SEAMS = {
     "airflow.sdk.execution_time.task_runner": "_execute_task RuntimeTaskInstance.get_first_reschedule_date",
@@ -27,6 +29,7 @@ _SEAMS = {
     "airflow.models.taskreschedule": "TaskReschedule.reschedule_date TaskReschedule.ti_id",
     "airflow.models.dag": "DagModel.is_stale DagModel.has_import_errors DagModel.asset_expression",
     "airflow.models.dagbag": "DBDagBag.get_dag_for_run DBDagBag.get_latest_version_of_dag",
+    "airflow.dag_processing.dagbag": "DagBag",
     "airflow.models.asset": "TaskOutletAssetReference.asset_id",
 }
 _PATH_METHODS = {"open": None, "read_text": False, "read_bytes": False, "write_text": True, "write_bytes": True}
@@ -173,6 +176,26 @@ def _restore(owner: Any, name: str, own: object) -> None:
         setattr(owner, name, own)
 
 
+def import_dags(path: Path) -> tuple[list[Any], dict[str, str]]:
+    """The DAGs in a folder or file, and the error of each file that cannot be imported."""
+    from airflow.dag_processing.dagbag import DagBag
+
+    sys.path.append(str(path if path.is_dir() else path.parent))
+    bag = DagBag(path)
+    return list(bag.dags.values()), dict(bag.import_errors)
+
+
+def mapped_arguments(task: Any) -> tuple[dict[str, Any], Mapping[str, Any]]:
+    """What a mapped task was given in `partial`, and in `expand`."""
+    expanded = getattr(task.expand_input, "value", None)
+    return dict(task.partial_kwargs), expanded if isinstance(expanded, Mapping) else {}
+
+
+def default_params(task: Any) -> dict[str, Any]:
+    found = {name: value for params in (task.dag.params, task.params) for name, value in params.dump().items()}
+    return {name: value for name, value in found.items() if value is not None}
+
+
 class Trigger(NamedTuple):
     """A DAG that only assets start."""
 
@@ -201,9 +224,12 @@ class Metadata:
             yield cls(session)
 
     @classmethod
-    def holding(cls, dag_run: Any) -> Metadata:
-        """The transaction that a run was just changed in, which no other can see yet."""
-        return cls(object_session(dag_run) or Session())
+    def of_this_thread(cls) -> Metadata:
+        """The transaction that `airflow dags test` has just changed states in, which no other can see yet."""
+        from airflow import settings
+
+        session: Any = settings.Session
+        return cls(session())
 
     def newest_run_id(self) -> int:
         return self._session.scalar(select(func.max(self._run.id))) or 0

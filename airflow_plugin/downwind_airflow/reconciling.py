@@ -36,7 +36,7 @@ def reconcile(host: Host, changed: Collection[tuple[str, str]] = (), *, sweep: b
 
 
 def reconcile_run(host: Host, dag_run: Any) -> None:
-    metadata = Metadata.holding(dag_run)
+    metadata = Metadata.of_this_thread()
     endings.record(host, metadata, metadata.ended_since(None, [dag_run.id]))
 
 

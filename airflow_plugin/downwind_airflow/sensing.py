@@ -20,6 +20,7 @@ from downwind.model.verdict import Action, Decision, Outcome
 from downwind.store import controls
 from downwind_airflow import operators, settings
 from downwind_airflow.tracker import Tracker
+from downwind_airflow.unrendered import unrendered_plan
 
 log = logging.getLogger("downwind")
 
@@ -40,7 +41,13 @@ def questions(tracker: Tracker, sensor: Any) -> list[Run]:
     if sensor.datasets is not None:
         named = tracker.host.assemble(Activity(reads=frozenset(_named(tracker.host, sensor.datasets))))
         return [replace(own, declared=named.flows), *(run for _, run in behind)]
-    return [own, *(replace(run, declared=tracker.host.assemble(_plan(tracker, task)).flows) for task, run in behind)]
+    return [
+        own,
+        *(
+            replace(run, declared=tracker.host.assemble(unrendered_plan(task, tracker.warehouses)).flows)
+            for task, run in behind
+        ),
+    ]
 
 
 def ask(host: Host, runs: Sequence[Run], *, hold: bool) -> Answer:
@@ -60,7 +67,8 @@ def ask(host: Host, runs: Sequence[Run], *, hold: bool) -> Answer:
         blocked = [(run, v) for run, v in zip(asked, verdicts, strict=True) if v.action is Action.BLOCK]
         blocked = [(run, verdict) for run, verdict in blocked if not verdict.override and not lifted]
         if hold:
-            host.record([as_held(replace(run, flows=()), v) for run, v in blocked if run.job != own.job])
+            behind = [(replace(run, flows=(), declared=run.flows), v) for run, v in blocked if run.job != own.job]
+            host.record([as_held(run, verdict) for run, verdict in behind])
     except StoreError as error:
         waits = host.config().for_job(own.job).on_error == "block"
         return Answer(waits, True, f"The gate is unavailable. {error}")
@@ -75,12 +83,6 @@ def give_up(tracker: Tracker, answer: Answer) -> None:
     run = replace(tracker.run, ended_at=now())
     tracker.host.report(replace(run, status=Status.HELD))
     note(tracker.host, Decision(run, Outcome.TIMED_OUT, answer.message))
-
-
-def _plan(tracker: Tracker, task: Any) -> Activity:
-    plan = operators.plan(task, tracker.warehouses)
-    rendered = tuple(each for each in plan.statements if "{{" not in each.sql and "{%" not in each.sql)
-    return Activity(rendered, plan.reads, plan.writes)
 
 
 def _named(host: Host, datasets: Any) -> Iterator[Dataset]:

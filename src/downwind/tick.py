@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import timedelta
 
+from downwind.client.declaring import refine_all
 from downwind.client.hosting import Host
 from downwind.errors import ConfigError
 from downwind.model.dataset import Dataset
@@ -27,7 +28,7 @@ class TickReport:
 
 
 def tick(host: Host, *, retire: bool = True) -> TickReport:
-    """Drain this machine's spool, publish the configuration and, with `retire`, retire what is unused."""
+    """Drain this machine's spool, publish the configuration and, with `retire`, do the slower upkeep."""
     report = TickReport()
     while drained := host.drain():
         report.drained += drained
@@ -44,6 +45,7 @@ def tick(host: Host, *, retire: bool = True) -> TickReport:
             report.skipped = not taken
             if taken:
                 _retire(host, report)
+                refine_all(host)
     return report
 
 

@@ -13,6 +13,7 @@ from downwind.client.configuration import ConfigSource
 from downwind.client.hosting import Host
 from downwind.store import catalog, subgraphs
 from downwind.store.database import store_url
+from downwind_airflow.demo import shop
 
 pytestmark = pytest.mark.airflow
 
@@ -90,3 +91,30 @@ def test_a_deleted_dag_s_jobs_are_gone_and_a_broken_one_s_are_not(airflow):
         assert "fragile.first" in gone()
         metadata.execute("UPDATE dag SET is_stale = 0")
         assert gone() == set()
+
+
+def test_scan_declares_a_dags_folder_under_the_names_that_its_runs_will_have(make_airflow):
+    airflow = make_airflow()
+    airflow.environment |= shop.settings(airflow.home)
+    shop.lay_out(airflow.home)
+    (airflow.dags / "broken.py").write_text("from airflow.sdk import DAG\nraise ValueError('no good')")
+    (airflow.dags / "copy.sql").write_text("INSERT INTO {{ params.to }} SELECT * FROM mart.revenue")
+    (airflow.dags / "more.py").write_text(MORE)
+    done = airflow.downwind("scan", "dags", "--json")
+    found = json.loads(done.stdout)
+    assert (done.returncode, found["jobs"], found["empty"]) == (1, 15, ["finance.revenue_report"])
+    assert ("ValueError: no good" in found["unread"][0], "named absent" in found["notes"][0]) == (True, True)
+    out = airflow.downwind("impact", f"duckdb://{airflow.home}/shop.duckdb/raw/orders").stdout
+    for job in ("marts.revenue", "shop.main.kept  by more.from_file", "shop.main.b  by more.mapped"):
+        assert job in out
+
+
+MORE = """
+from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator as Sql
+from airflow.sdk import DAG
+
+with DAG("more", params={"to": "kept"}):
+    Sql(task_id="from_file", conn_id="shop", sql="copy.sql")
+    Sql.partial(task_id="mapped", conn_id="shop").expand(sql=[f"INSERT INTO {t} FROM kept" for t in "ab"])
+    Sql(task_id="elsewhere", conn_id="absent", sql="INSERT INTO x SELECT * FROM y")
+"""

@@ -1,11 +1,7 @@
 import json
-import sys
-from typing import NamedTuple
 
 import pytest
 from tests.pipeline import Pipeline
-
-from downwind.cli import main
 
 JOBS = {
     "ingest.load": "CREATE TABLE raw.orders AS SELECT id, email, amount FROM landing",
@@ -22,27 +18,10 @@ consumers:
 """
 
 
-class Done(NamedTuple):
-    code: int
-    out: str
-    err: str
-
-
 @pytest.fixture
 def shop(store, tmp_path):
     (tmp_path / "downwind.yml").write_text(CONFIG)
     return Pipeline(store, JOBS)
-
-
-@pytest.fixture
-def downwind(store, monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["downwind", "--store", store, *arguments])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return Done(stop.value.code, *capsys.readouterr())
-
-    return run
 
 
 def test_status_says_what_is_broken_who_is_affected_and_what_to_run(shop, downwind):
@@ -142,7 +121,7 @@ def test_every_command_can_print_json(shop, downwind, command):
         ("incident show 99999999999999999999", 2, "There is no incident"),
         ("incident open landing --since lately", 2, "is not a time"),
         ("pause --for 2", 2, "is not a duration"),
-        ("apply missing.yml", 2, "Cannot read the configuration"),
+        ("apply missing.yml", 2, "missing.yml: No such file"),
         ("--store no/such/store.db status", 3, "Cannot use the store"),
     ],
 )

@@ -7,10 +7,11 @@ import pytest
 from tests.pipeline import CHAIN, Pipeline, at, days
 
 from downwind.client.admission import Go, admit
-from downwind.client.assembly import Activity, Statement, Warehouse
+from downwind.client.assembly import Activity, Statement
 from downwind.client.configuration import ConfigSource
 from downwind.client.hosting import Host
 from downwind.model.dataset import parse_dataset
+from downwind.model.flow import Warehouse
 from downwind.model.moment import now
 from downwind.model.partition import parse_partition
 from downwind.model.run import Job, Run, Status

@@ -14,6 +14,7 @@ from downwind.model.dataset import Dataset, parse_dataset
         ("bigquery://project/Raw/Orders", "bigquery", "project.Raw.Orders"),
         ("duckdb:///data/shop.duckdb/raw/orders", "duckdb:///data/shop.duckdb", "shop.raw.orders"),
         ("duckdb:////data/shop.duckdb/orders", "duckdb:///data/shop.duckdb", "shop.main.orders"),
+        ("sqlite:/data/shop.db/main/orders", "sqlite:///data/shop.db", "main.orders"),
         ("sqlite:///data/shop.db/Orders", "sqlite:///data/shop.db", "main.orders"),
         ("s3://conn@lake/a/B.csv", "s3://lake", "a/B.csv"),
         ("gcs://lake", "gs", "lake"),

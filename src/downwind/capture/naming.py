@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from sqlalchemy import URL
 
-from downwind.client.assembly import Warehouse
 from downwind.model.dataset import ENGINES, Engine, file_database, fold, server_namespace
+from downwind.model.flow import Warehouse
 
 
 class Address(NamedTuple):

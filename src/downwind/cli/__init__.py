@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from downwind.cli import gate, graph, incident, status, upkeep
+from downwind.cli import gate, graph, importing, incident, sql, status, upkeep
 from downwind.cli.output import Exit, complain
 from downwind.cli.session import Session
 from downwind.errors import DownwindError, InputError
@@ -25,6 +25,7 @@ app = typer.Typer(
 for _panel, _commands in {
     "Look": (status.status, graph.impact, graph.upstream, graph.labels, gate.check),
     "Act": (gate.override, gate.pause, gate.resume, status.recover),
+    "Fill the graph": (sql.sql, importing.scan, importing.differences, importing.catalog, importing.history),
     "Operate": (upkeep.apply, upkeep.tick, upkeep.doctor, upkeep.demo),
 }.items():
     for _command in _commands:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Name = Annotated[str, typer.Argument(help="TABLE or TABLE.COLUMN, or its unambiguous end.")]
 Depth = Annotated[int | None, typer.Option(min=1, help="Show only this many levels.")]
 _MOST_LINES = 500
+_MOST_READERS = 20
 
 
 def impact(context: typer.Context, name: Name, depth: Depth = None, as_json: Json = False) -> None:
@@ -60,17 +61,20 @@ def _summary(found: Labels) -> Part:
 def _tree(context: typer.Context, name: str, depth: int | None, *, down: bool, as_json: bool) -> None:
     from downwind.client import exploring
     from downwind.client.overview import consumers_of
+    from downwind.model.moment import show_instant
 
     host = session(context).host()
     with host.read() as db:
         config, root = host.source.current(db), exploring.tree(db, name, down=down)
+        readers, keys = (exploring.readers(db, root), exploring.foreign_keys(db, root)) if down else ([], [])
     every = list(_flatten(root))
     shown = [line for line in every if depth is None or line[1] <= depth]
     datasets = {branch.dataset for branch, *_ in every if branch.dataset}
     consumers = list(consumers_of(datasets, config)) if down else []
     if as_json:
         nodes = [_node(branch, level) for branch, level, _ in shown]
-        say_json({"nodes": nodes, "consumers": consumers, "complete": len(shown) == len(every)})
+        ends = {"consumers": consumers, "usage": readers, "foreign_keys": keys}
+        say_json({"nodes": nodes, **ends, "complete": len(shown) == len(every)})
         return
     for branch, _, guide in shown[:_MOST_LINES]:
         say((guide, "dim"), *_label(branch, down=down))
@@ -79,6 +83,16 @@ def _tree(context: typer.Context, name: str, depth: int | None, *, down: bool, a
     for consumer in consumers:
         owner = f", owner {consumer.owner}" if consumer.owner else ""
         say("Consumer: ", (consumer.name, "magenta"), f" ({consumer.tier} {consumer.kind}{owner})")
+    for reader in readers[:_MOST_READERS]:
+        who = (reader.reader or "someone") + (f" ({reader.tool})" if reader.tool else "")
+        when = f", last at {show_instant(reader.last_at)}" if reader.last_at else ""
+        say("Usage: ", (who, "magenta"), f" read {reader.dataset} {count(reader.queries, 'time')}{when}")
+    if len(readers) > _MOST_READERS:
+        say(f"...and {len(readers) - _MOST_READERS} more readers: add --json")
+    for key in keys:
+        say(
+            f"Foreign key: {key.dataset} ({', '.join(key.columns)}) refers to {', '.join(key.referred_columns) or 'it'}"
+        )
     jobs = {branch.job for branch, *_ in every if branch.job}
     side = "downstream" if down else "upstream"
     say(f"{count(len(datasets - {root.dataset}), 'dataset')} and {count(len(jobs), 'job')} recorded {side}.")

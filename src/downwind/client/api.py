@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from downwind.client import arguments, names, terrain
 from downwind.client.arguments import Name, Names
-from downwind.client.assembly import Activity, Statement, Warehouse, assemble
+from downwind.client.assembly import Activity, Statement, assemble
 from downwind.client.configuration import ConfigArgument, ConfigSource
 from downwind.client.context import Context, actor
 from downwind.client.exploring import labeller
@@ -20,6 +20,7 @@ from downwind.client.overview import oldest_first, recovery_plan
 from downwind.errors import InputError, UnknownNameError
 from downwind.governance.labels import Labels
 from downwind.model.dataset import DEFAULT_NAMESPACE
+from downwind.model.flow import Warehouse
 from downwind.model.incident import WHOLE, Entry, Incident
 from downwind.model.moment import When, now
 from downwind.model.partition import parse_partition

@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from downwind.model.dataset import DEFAULT_NAMESPACE, Dataset
-from downwind.model.flow import RESULT, STAR, Column, Edge, EdgeKind, Flow, WriteMode
+from downwind.model.dataset import Dataset
+from downwind.model.flow import RESULT, STAR, Column, Edge, EdgeKind, Flow, Recipe, Warehouse, WriteMode
 from downwind.model.run import Schema
 
 ColumnsOf = Callable[[Dataset], Mapping[str, str] | None]
 
+_STAR = re.compile(r"(?:select|distinct|[,.]) ?\*", re.IGNORECASE)
 NO_SQL = "no SQL was seen"
-
-
-class Warehouse(NamedTuple):
-    """Where SQL ran, which decides what its names mean."""
-
-    namespace: str = DEFAULT_NAMESPACE
-    dialect: str | None = None
-    database: str | None = None
-    schema: str | None = None
+_MOST_RECIPE_TEXT = 2_000_000  # each flow keeps the whole script; past this, the next run refines them
 
 
 class Statement(NamedTuple):
@@ -51,25 +45,60 @@ def assemble(activity: Activity, columns_of: ColumnsOf) -> Assembled:
     schemas: list[Schema] = []
     problems: list[str] = []
     for warehouse in dict.fromkeys(statement.warehouse for statement in activity.statements):
-        from downwind.sql import resolve
-
-        lineage = resolve(
-            [statement.sql for statement in activity.statements if statement.warehouse == warehouse],
-            dialect=warehouse.dialect,
-            namespace=warehouse.namespace,
-            default_database=warehouse.database,
-            default_schema=warehouse.schema,
-            columns_of=lambda dataset: columns_of(dataset.undated()),
+        found = _resolve(
+            [each.sql for each in activity.statements if each.warehouse == warehouse], warehouse, columns_of
         )
-        flows += map(_undated, lineage.flows)
-        problems += lineage.problems
-        schemas += [
-            Schema(dataset.undated(), None if columns is None else tuple(columns.items()))
-            for dataset, columns in lineage.schemas.items()
-            if columns is not None or dataset == dataset.undated()
-        ]
+        flows += found.flows
+        schemas += found.schemas
+        problems += found.problems
     flows = _with_names(_with_true_modes(flows), activity)
     return Assembled(tuple(dict.fromkeys(flows)), tuple(schemas), tuple(problems))
+
+
+def _resolve(scripts: Sequence[str], warehouse: Warehouse, columns_of: ColumnsOf) -> Assembled:
+    from downwind.sql import resolve  # sqlglot is slow to import, and a verdict does not need it
+    from downwind.sql.shapes import skeleton
+
+    known: dict[Dataset, Mapping[str, str] | None] = {}
+
+    def asked(dataset: Dataset) -> Mapping[str, str] | None:
+        return known.setdefault(dataset.undated(), columns_of(dataset.undated()))
+
+    lineage = resolve(
+        scripts,
+        dialect=warehouse.dialect,
+        namespace=warehouse.namespace,
+        default_database=warehouse.database,
+        default_schema=warehouse.schema,
+        columns_of=asked,
+    )
+    flows = [_open_to_later_columns(_undated(flow), known) for flow in lineage.flows]
+    unknown = {dataset for dataset, columns in known.items() if columns is None}
+    vague = [index for index, flow in enumerate(flows) if not flow.exact and not flow.opaque]
+    if vague and sum(map(len, scripts)) * len(vague) <= _MOST_RECIPE_TEXT:
+        skeletons = tuple(skeleton(sql, warehouse.dialect) for sql in scripts)
+        lacking = frozenset(unknown & {name for flow in flows for name in (flow.target, *flow.sources)})
+        for index in vague if lacking else ():
+            flows[index] = replace(flows[index], recipe=Recipe(warehouse, skeletons, lacking))
+    schemas = (
+        Schema(dataset.undated(), None if columns is None else tuple(columns.items()))
+        for dataset, columns in lineage.schemas.items()
+        if columns is not None or dataset == dataset.undated()
+    )
+    return Assembled(tuple(flows), tuple(schemas), lineage.problems)
+
+
+def _open_to_later_columns(flow: Flow, known: Mapping[Dataset, Mapping[str, str] | None]) -> Flow:
+    """A star was expanded from a schema that may since have grown, and a new column must not seem to go nowhere."""
+    if not _STAR.search(flow.sql):
+        return flow
+    passed = {e.source for e in flow.edges if e.kind is EdgeKind.IDENTITY and e.source.name == e.target.name}
+    later = {
+        Edge(Column(source, STAR), Column(flow.target, STAR), excluded=frozenset(columns), later=True)
+        for source in flow.sources
+        if (columns := known.get(source)) and all(Column(source, name) in passed for name in columns)
+    }
+    return replace(flow, edges=flow.edges | later)
 
 
 def _undated(flow: Flow) -> Flow:

@@ -9,8 +9,10 @@ from downwind.config.settings import Config
 from downwind.governance.labels import Labeller
 from downwind.graph import trees
 from downwind.model.dataset import Dataset, parse_dataset
+from downwind.model.flow import STAR
 from downwind.model.incident import WHOLE
-from downwind.store import catalog, subgraphs
+from downwind.store import catalog, subgraphs, usage
+from downwind.store.usage import ForeignKey, Reader
 
 
 def tree(db: Connection, name: str, *, down: bool) -> trees.Branch:
@@ -22,6 +24,27 @@ def tree(db: Connection, name: str, *, down: bool) -> trees.Branch:
         nodes |= subgraphs.writers(db, nodes)
     graph = subgraphs.load(db, nodes, with_edges=column is not None)
     return (trees.downstream if down else trees.upstream)(graph, dataset, frozenset({column}) if column else WHOLE)
+
+
+def readers(db: Connection, root: trees.Branch) -> list[Reader]:
+    """Who has queried the columns in a tree, by dataset, the busiest first."""
+    reached: dict[Dataset, frozenset[str]] = {}
+    for branch in root.walk():
+        if branch.dataset:
+            reached[branch.dataset] = reached.get(branch.dataset, frozenset()) | branch.columns
+    found: dict[tuple[Dataset, str, str], Reader] = {}
+    for each in usage.readers(db, reached):
+        columns = reached[each.dataset]
+        if STAR in columns | each.columns or columns & each.columns:
+            key = each.dataset, each.reader, each.tool
+            found[key] = found[key].plus(each) if key in found else each
+    return sorted(found.values(), key=lambda each: (-each.queries, each.dataset, each.reader, each.tool))
+
+
+def foreign_keys(db: Connection, root: trees.Branch) -> list[ForeignKey]:
+    """Those that refer to a tree's root. No data flows along them, so the gate does not follow them."""
+    keys = usage.referring_to(db, root.dataset) if root.dataset else []
+    return [key for key in keys if STAR in root.columns or root.columns & set(key.referred_columns)]
 
 
 def labeller(db: Connection, config: Config, name: str | Dataset) -> tuple[Dataset, Labeller]:

@@ -11,6 +11,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
+from downwind.client.refining import refine
 from downwind.client.terrain import around
 from downwind.config.settings import Config
 from downwind.gate import lineage as lineage_rules
@@ -18,10 +19,10 @@ from downwind.gate import marks as mark_rules
 from downwind.gate.marks import Effect
 from downwind.gate.reach import Asker
 from downwind.model.dataset import Dataset
-from downwind.model.flow import WriteMode
+from downwind.model.flow import Flow, WriteMode
 from downwind.model.incident import Mark, MarkKind
 from downwind.model.partition import Partition
-from downwind.model.run import JobFlow, Run, Status
+from downwind.model.run import Job, JobFlow, Run, Status
 from downwind.store import catalog, events, incidents, lineage, marks, subgraphs
 from downwind.store import flows as stored_flows
 from downwind.store.events import Event, Happening
@@ -29,6 +30,7 @@ from downwind.store.events import Event, Happening
 NARROW_REPLAY_ABOVE = 200
 """Past this many later events, it pays to find the jobs that a late one can affect and replay only theirs."""
 
+_REFINED_AT_ONCE = 50  # a task is waiting; the tick does the rest
 _RESETS = (WriteMode.REPLACE, WriteMode.EMPTY, WriteMode.VIEW)
 
 
@@ -38,6 +40,7 @@ class Ledger:
     def __init__(self, db: Connection, config: Config) -> None:
         self._db, self._config = db, config
         self._runs: dict[int, Run] = {}
+        self._learnt = False
 
     def record(self, runs: Iterable[Run]) -> None:
         earliest: dict[int, datetime] = {}
@@ -51,8 +54,25 @@ class Ledger:
             earliest.setdefault(job_id, run.ended_at)
         for job_id, since in earliest.items():
             self._replay_lineage(job_id, since)
+        if self._learnt:
+            refine(self._db, _REFINED_AT_ONCE)
         if earliest:
             self._replay_marks(min(earliest.values()), {-job_id for job_id in earliest})
+
+    def declare(
+        self, job: Job, flows: Sequence[Flow], origin: str, at: datetime, *, ran_at: datetime | None = None
+    ) -> None:
+        """Say what a job would do. It is no run, so it leaves and clears no mark."""
+        db, job_id = self._db, catalog.ensure_job(self._db, job.name)
+        if job.host and catalog.describe_job(db, job_id, job):
+            lineage.relink(db, job_id)
+        ids = sorted(stored_flows.save(db, job_id, flows).values())
+        if ran_at:
+            stored_flows.note_ran(db, ids, ran_at)
+        before = [(event.detail["declared"], event.host_run) for event in events.declarations(db, job_id)]
+        if before != ([(ids, origin)] if ids else []) or not lineage.of_job(db, job_id, job.name):
+            events.add(db, Happening.DECLARED, at, job_id=job_id, host_run=origin, detail={"declared": ids})
+            self._replay_lineage(job_id, at)
 
     def retire(
         self, job: str, at: datetime, *, instance: str | None = None, targets: Collection[Dataset] | None = None
@@ -100,7 +120,7 @@ class Ledger:
         if run.facts and catalog.describe_job(self._db, job_id, run.facts):
             lineage.relink(self._db, job_id)
         if run.status in (Status.SUCCESS, Status.RUNNING):
-            catalog.learn_schemas(self._db, run.schemas, run.ended_at)
+            self._learnt |= catalog.learn_schemas(self._db, run.schemas, run.ended_at)
         if run.status is Status.SUCCESS and run.partition is None:
             catalog.note_resets(self._db, (flow.target for flow in run.flows if flow.mode in _RESETS), run.ended_at)
 
@@ -116,6 +136,9 @@ class Ledger:
             known = [span.item for span in old]
             if retired := event.kind == Happening.RETIRED:
                 new = lineage_rules.after_retirement(known, event.instance, _targets(event))
+            elif event.kind == Happening.DECLARED:
+                declared = stored_flows.load(self._db, event.detail["declared"])
+                new = lineage_rules.after_declaration(known, event.job, list(declared.values()))
             else:
                 new = lineage_rules.after_run(known, run := self._run(event))
                 if run.status is Status.SUCCESS and not run.flows:
@@ -134,7 +157,7 @@ class Ledger:
         for event in events.since(db, since, job_ids):
             if event.kind in (Happening.RESOLVED, Happening.DISMISSED):
                 marks.clear_incident(db, event.incident_id, event.at, only_first=event.kind == Happening.RESOLVED)
-            elif event.kind not in (Happening.OPENED, Status.RUNNING):
+            elif event.kind not in (Happening.OPENED, Happening.DECLARED, Status.RUNNING):
                 effect = self._effect(event)
                 marks.clear(db, effect.cleared, event.at)
                 marks.leave(db, effect.left, event.at)

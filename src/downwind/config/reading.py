@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -14,7 +13,8 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from downwind.config.settings import Config
-from downwind.errors import ConfigError
+from downwind.errors import ConfigError, InputError
+from downwind.files import read_text
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
@@ -99,20 +99,10 @@ class _Loader(yaml.SafeLoader):
 
 def _decode(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise ConfigError(f"Cannot read the configuration {path}: {error.strerror}. Check the path.") from None
-    if len(data) > MAX_BYTES:
-        raise ConfigError(f"{path} is larger than {MAX_BYTES // 1_000_000} MB. Use patterns in place of long lists.")
-    wide = {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(b"\0", 0, 2))
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        wide = "utf-16"
-    try:
-        text = data.decode(wide or "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    return re.sub(r"[ \t]+(?=\r?$)", "", text.replace("\u00a0", " ").rstrip("\x1a"), flags=re.MULTILINE)
+        text = read_text(path, MAX_BYTES, "Use patterns in place of long lists.")
+    except InputError as error:
+        raise ConfigError(str(error)) from None
+    return "\n".join(line.rstrip(" \t") for line in text.replace("\u00a0", " ").split("\n"))
 
 
 def _hint(line: list[str]) -> str:

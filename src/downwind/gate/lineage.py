@@ -15,15 +15,25 @@ def after_run(known: Sequence[JobFlow], run: Run) -> list[JobFlow]:
     if run.status is Status.SUCCESS and run.flows:
         written = {flow.target for flow in run.flows} | {RESULT}
         kept = [item for item in known if item.instance != run.instance or item.flow.target not in written]
+        kept = [item for item in kept if not item.scanned]
         return kept + [JobFlow(run.job, run.instance, flow, flow in declared) for flow in dict.fromkeys(run.flows)]
     lineage = {(item.instance, item.flow): item for item in known}
     mine = [item for item in known if item.instance == run.instance]
     for flow in (*run.flows, *_news(run.declared or (), mine)):
         old = lineage.get((run.instance, flow), JobFlow(run.job, run.instance, flow, observed=False))
         lineage[run.instance, flow] = old._replace(
-            declared=old.declared or flow in declared, observed=old.observed or flow in run.flows
+            declared=old.declared or flow in declared, observed=old.observed or flow in run.flows, scanned=False
         )
     return list(lineage.values())
+
+
+def after_declaration(known: Sequence[JobFlow], job: str, flows: Sequence[Flow]) -> list[JobFlow]:
+    """What a file declares replaces what it declared before, and counts only until the job is seen to run."""
+    kept = [item for item in known if not item.scanned]
+    if any(item.observed for item in kept):
+        return kept
+    fresh = (flow for flow in flows if flow not in {item.flow for item in kept})
+    return kept + [JobFlow(job, "", flow, declared=True, observed=False, scanned=True) for flow in fresh]
 
 
 def after_retirement(known: Sequence[JobFlow], instance: str | None, targets: set[Dataset] | None) -> list[JobFlow]:

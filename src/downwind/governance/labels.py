@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from downwind.config.settings import Config, Labelling
+from downwind.config.settings import Config, Labelling, matches_dataset
 from downwind.graph.subgraph import Subgraph
 from downwind.model.dataset import Dataset
 from downwind.model.flow import STAR, Column, Edge, Flow
@@ -44,9 +44,11 @@ class Labeller:
         self._settings = cache(config.for_dataset)
         self._level = config.sensitivity_levels.index
         self._edges_by_target = cache(_direct_edges_by_target)
+        self._declared_names = cache(self._names_in_configuration)
         self._names = self._column_names()
+        self.columns = cache(self._columns)
 
-    def columns(self, dataset: Dataset) -> list[str]:
+    def _columns(self, dataset: Dataset) -> list[str]:
         """A dataset's columns: its schema in order, then any others that an edge or the configuration names."""
         schema = self._schemas.get(dataset, ())
         others = sorted((self._names[dataset] | self._declared_names(dataset)) - set(schema))
@@ -118,10 +120,14 @@ class Labeller:
             yield from (Label("tag", tag) for tag in labelling.tags)
             yield from [Label("sensitivity", labelling.sensitivity)] if labelling.sensitivity else []
 
-    def _declared_names(self, dataset: Dataset) -> set[str]:
-        """A pattern may name a column for many tables, so a known schema decides which have it."""
-        names = {name.lower() for settings in self._settings(dataset) for name in settings.columns}
-        return set() if self._schemas.get(dataset) else names
+    def _names_in_configuration(self, dataset: Dataset) -> set[str]:
+        """A schema may be out of date, so it overrules only a pattern, which names a column for many tables."""
+        return {
+            name.lower()
+            for key, settings in self._config.datasets.items()
+            if settings.columns and matches_dataset(key, dataset) and not ("*" in key and self._schemas.get(dataset))
+            for name in settings.columns
+        }
 
     def _masked(self, label: Label, functions: frozenset[str]) -> list[Label]:
         if functions & _COUNTS:

@@ -22,13 +22,17 @@ class Partitioning(NamedTuple):
 
 
 class Subgraph:
+    """What a file says of a table is left out once some run has been seen to fill it."""
+
     def __init__(
         self,
         flows: Iterable[JobFlow],
         jobs: Mapping[str, Job] | None = None,
         partitioning: Mapping[str, Partitioning] | None = None,
     ) -> None:
-        self.flows = tuple(flows)
+        given = list(flows)
+        seen = {item.flow.target for item in given if item.observed and item.flow.fills}
+        self.flows = tuple(item for item in given if not (item.scanned and item.flow.target in seen))
         self.jobs = jobs or {}
         self.partitioning = partitioning or {}
         self.readers: dict[Dataset, list[JobFlow]] = defaultdict(list)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from downwind.graph.subgraph import Subgraph, carry, misnamed
 from downwind.model.dataset import Dataset
-from downwind.model.flow import RESULT, STAR, Flow
+from downwind.model.flow import RESULT, STAR
 from downwind.model.incident import WHOLE
 from downwind.model.run import JobFlow
 
@@ -20,7 +20,7 @@ class Branch:
     dataset: Dataset | None
     columns: frozenset[str] = WHOLE
     job: str | None = None
-    via: str = ""  # the kinds of indirect edge, or why the flow is opaque
+    via: str = ""  # the kinds of indirect edge, and whatever makes the link less than certain
     repeated: bool = False  # what lies beyond it is elsewhere in the tree
     branches: list[Branch] = field(default_factory=list)
 
@@ -39,7 +39,7 @@ def downstream(graph: Subgraph, dataset: Dataset, columns: frozenset[str]) -> Br
             if reached := carry(item.flow, source, columns):
                 reached = WHOLE if misnamed(item.flow, graph) else reached
                 target = None if item.flow.target == RESULT else item.flow.target
-                yield Branch(target, reached if target else WHOLE, item.job, _via(item.flow, source, columns))
+                yield Branch(target, reached if target else WHOLE, item.job, _via(item, source, columns))
 
     return _grow(Branch(dataset, columns), following)
 
@@ -58,32 +58,33 @@ def upstream(graph: Subgraph, dataset: Dataset, columns: frozenset[str]) -> Bran
 def _inputs(item: JobFlow, columns: frozenset[str]) -> Iterator[Branch]:
     flow = item.flow
     if STAR in columns or flow.opaque:
-        yield from (Branch(source, WHOLE, item.job, _via(flow, source, WHOLE)) for source in flow.sources)
+        yield from (Branch(source, WHOLE, item.job, _via(item, source, WHOLE)) for source in flow.sources)
         return
-    unplaced = flow.positional and not columns <= {edge.target.name for edge in flow.edges}
+    unnamed = columns - {edge.target.name for edge in flow.edges}
+    unplaced = flow.positional and unnamed
     used: dict[tuple[Dataset, bool], set[str]] = defaultdict(set)
     for edge in flow.edges:
         if edge.by_name:
-            used[edge.source.dataset, True] |= columns - edge.excluded
+            used[edge.source.dataset, True] |= (unnamed if edge.later else columns) - edge.excluded
         elif unplaced or edge.target.name in (STAR, *columns):
             used[edge.source.dataset, edge.direct].add(edge.source.name)
     for (source, direct), names in used.items():
         if names:
             found = WHOLE if STAR in names else frozenset(names)
-            yield Branch(source, found, item.job, "" if direct else _kinds(flow, source, found))
+            yield Branch(source, found, item.job, _via(item, source, found, indirect=not direct))
 
 
-def _via(flow: Flow, source: Dataset, columns: frozenset[str]) -> str:
-    if flow.tests:
-        return "check"
-    if flow.opaque:
-        return f"opaque: {flow.opaque}"
-    return "" if STAR in columns else _kinds(flow, source, columns)
-
-
-def _kinds(flow: Flow, source: Dataset, columns: frozenset[str]) -> str:
-    edges = (edge for edge in flow.edges if edge.source.dataset == source and not edge.direct)
-    return ", ".join(sorted({e.kind for e in edges if STAR in columns or e.source.name in (STAR, *columns)}))
+def _via(item: JobFlow, source: Dataset, columns: frozenset[str], *, indirect: bool = True) -> str:
+    flow = item.flow
+    edges = [e for e in flow.edges if e.source.dataset == source and e.source.name in (STAR, *columns)]
+    notes: dict[str, object] = {
+        **dict.fromkeys(sorted(edge.kind for edge in edges if not edge.direct), indirect),
+        "check": flow.tests,
+        f"opaque: {flow.opaque}": flow.opaque and not flow.tests,
+        "ambiguous": any(edge.ambiguous for edge in edges),
+        "declared": not item.observed,
+    }
+    return ", ".join(note for note, holds in notes.items() if holds)
 
 
 def _grow(root: Branch, following: Callable[[Dataset, frozenset[str]], Iterable[Branch]]) -> Branch:

@@ -49,7 +49,8 @@ ENGINES = {
 }
 _SCHEME_ALIASES = {"s3a": "s3", "s3n": "s3", "gcs": "gs", "local": "file"}
 _DATABASE_FILE = re.compile(r"(.*\.(?:duckdb|ddb|db|sqlite3?))/(.+)", re.IGNORECASE)
-_URI = re.compile(r"([A-Za-z][\w+.-]*)://(?:[^/]*@)?([^/?#]*)([^?#]*)")
+# Airflow rewrites `duckdb:///path` as `duckdb:/path`.
+_URI = re.compile(r"([A-Za-z][\w+.-]+):(?://(?:[^/]*@)?|(?=/))([^/?#]*)([^?#]*)")
 _PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|([^.]+)')
 
 _MONTH, _DAY, _HOUR = r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])", r"(?:[01]\d|2[0-3])"

@@ -63,6 +63,7 @@ class Edge(NamedTuple):
     excluded: frozenset[str] = frozenset()  # columns that a star source leaves out
     field: str = ""  # the path inside a struct or JSON source, such as "address.city"
     ambiguous: bool = False  # the column could be in several tables, and each has an edge
+    later: bool = False  # a star over known columns: it stands for any that the source has gained since
 
     @property
     def direct(self) -> bool:
@@ -71,6 +72,23 @@ class Edge(NamedTuple):
     @property
     def by_name(self) -> bool:
         return self.source.name == STAR == self.target.name and self.kind is EdgeKind.IDENTITY
+
+
+class Warehouse(NamedTuple):
+    """Where SQL ran, which decides what its names mean."""
+
+    namespace: str = DEFAULT_NAMESPACE
+    dialect: str | None = None
+    database: str | None = None
+    schema: str | None = None
+
+
+class Recipe(NamedTuple):
+    """What it takes to resolve a flow again: its SQL without values, and the tables whose columns were unknown."""
+
+    warehouse: Warehouse
+    scripts: tuple[str, ...]
+    unknown: frozenset[Dataset]
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +107,14 @@ class Flow:
     positional: bool = False  # the target's columns are unknown, so edges carry the query's own names
     tests: bool = False  # a check of its sources
     sql: str = field(default="", compare=False)  # without literals or comments
+    recipe: Recipe | None = field(default=None, compare=False)
+
+    @property
+    def exact(self) -> bool:
+        """Whether every edge names its columns for certain."""
+        edges = (edge for edge in self.edges if not edge.later)
+        vague = (e.ambiguous or e.source.name == STAR or (e.direct and e.target.name == STAR) for e in edges)
+        return not (self.opaque or self.positional or any(vague))
 
     @property
     def fills(self) -> bool:

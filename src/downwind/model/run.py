@@ -39,6 +39,7 @@ class JobFlow(NamedTuple):
     flow: Flow
     declared: bool = False
     observed: bool = True
+    scanned: bool = False  # read from a file, a catalog or a log, and not from any run
 
 
 class Schema(NamedTuple):

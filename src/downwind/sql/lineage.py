@@ -28,7 +28,7 @@ class Lineage:
 
 
 def _order(edge: Edge) -> tuple[object, ...]:
-    source, target, kind, functions, excluded, field, ambiguous = edge
+    source, target, kind, functions, excluded, field, ambiguous, _ = edge
     return (
         target,
         source,

@@ -52,11 +52,24 @@ def schemas(db: Connection, wanted: Iterable[Dataset]) -> dict[Dataset, dict[str
     return {dataset: dict(columns) for _, *name, columns in rows if (dataset := Dataset(*name)) in names}
 
 
-def learn_schemas(db: Connection, learnt: Iterable[Schema], at: datetime) -> None:
+def learn_schemas(db: Connection, learnt: Iterable[Schema], at: datetime) -> bool:
+    """Returns whether that told the columns of a table that had none known."""
     columns = dict(learnt)
+    news = {dataset for dataset, found in columns.items() if found} - schemas(db, columns).keys()
     newer = or_(datasets.c.columns_at.is_(None), datasets.c.columns_at <= at)
     for dataset, id_ in dataset_ids(db, columns, create=True).items():
         db.execute(update(datasets).where(datasets.c.id == id_, newer).values(columns=columns[dataset], columns_at=at))
+    return bool(news)
+
+
+def fill_schemas(db: Connection, inferred: Iterable[Schema]) -> None:
+    """Keep columns that were only worked out, unless a run or a catalog has told better."""
+    columns = {dataset: found for dataset, found in inferred if found}
+    untold = or_(datasets.c.columns_at.is_(None), datasets.c["columns"].is_(None))
+    for dataset, id_ in dataset_ids(db, columns, create=True).items():
+        db.execute(
+            update(datasets).where(datasets.c.id == id_, untold).values(columns=columns[dataset], columns_at=None)
+        )
 
 
 def note_resets(db: Connection, reset: Iterable[Dataset], at: datetime) -> None:

@@ -49,6 +49,7 @@ class Happening(StrEnum):
     RESOLVED = "resolved"
     DISMISSED = "dismissed"
     RETIRED = "retired"
+    DECLARED = "declared"
 
 
 def is_repeat(db: Connection, run: Run) -> bool:
@@ -166,8 +167,17 @@ def of_host_runs(db: Connection, wanted: Iterable[tuple[str, str]]) -> dict[tupl
     return found
 
 
+def declarations(db: Connection, job_id: int | None = None) -> list[Event]:
+    """The latest declaration of each job, or of one, unless it withdrew everything. `host_run` is its origin."""
+    which = [events.c.kind == Happening.DECLARED.value, *([events.c.job_id == job_id] if job_id else [])]
+    latest = select(func.max(events.c.id)).where(*which).group_by(events.c.job_id)
+    return [event for event in db.execute(_ALL.where(events.c.id.in_(latest))) if event.detail["declared"]]
+
+
 def first_of_host(db: Connection, host: str) -> datetime | None:
-    return db.execute(select(func.min(events.c.at)).join(jobs).where(jobs.c.host == host)).scalar()
+    return db.execute(
+        select(func.min(events.c.at)).join(jobs).where(jobs.c.host == host, events.c.run_id.is_not(None))
+    ).scalar()
 
 
 def last_of_job(db: Connection, job: str, after: datetime) -> Event | None:

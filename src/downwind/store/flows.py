@@ -13,7 +13,7 @@ from sqlalchemy import Connection, insert, or_, select, update
 
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, Column, Edge, EdgeKind, Flow, WriteMode
-from downwind.store import catalog
+from downwind.store import catalog, recipes
 from downwind.store.queries import AMONG, END, OF_JOB, AnyRow, among, batches
 from downwind.store.tables import edges, flows, sources
 
@@ -89,6 +89,8 @@ def _insert(db: Connection, job_id: int, fingerprint: str, flow: Flow) -> int:
         "sql": flow.sql[:_MOST_SQL],
     }
     flow_id = int(db.execute(insert(flows).values(values).returning(flows.c.id)).scalar_one())
+    if flow.recipe:
+        recipes.keep(db, flow_id, flow.recipe)
     if flow.sources:
         db.execute(insert(sources), [{"flow_id": flow_id, "dataset_id": ids[source]} for source in flow.sources])
     if flow.edges:
@@ -114,6 +116,7 @@ def _detail(edge: Edge) -> dict[str, Any]:
         "excluded": sorted(edge.excluded),
         "field": edge.field,
         "ambiguous": edge.ambiguous,
+        "later": edge.later,
     }
     return {name: value for name, value in detail.items() if value}
 
@@ -129,6 +132,7 @@ def _edge(row: AnyRow, names: Mapping[int, Dataset], target: Dataset) -> Edge:
         frozenset(detail.get("excluded", ())),
         detail.get("field", ""),
         detail.get("ambiguous", False),
+        detail.get("later", False),
     )
 
 

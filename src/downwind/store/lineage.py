@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, delete, func, insert, or_, select, update
 
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, WriteMode
@@ -35,7 +35,11 @@ def of_job(db: Connection, job_id: int, job: str, instance: str = "", at: dateti
     rows = among(db, _OF_INSTANCE, ["", instance], **which) if instance else db.execute(_OF_ALL_INSTANCES, which).all()
     loaded = stored_flows.load(db, (row.flow_id for row in rows))
     return [
-        Span(row.id, row.flow_id, JobFlow(job, row.instance, loaded[row.flow_id], row.declared, row.observed))
+        Span(
+            row.id,
+            row.flow_id,
+            JobFlow(job, row.instance, loaded[row.flow_id], row.declared, row.observed, row.scanned),
+        )
         for row in rows
     ]
 
@@ -52,8 +56,9 @@ def change(
         ids = stored_flows.save(db, job_id, (item.flow for item in begun))
         fixed = {"job_id": job_id, "since": at, "retired": False}
         rows = [
-            {"instance": i.instance, "flow_id": ids[i.flow], "declared": i.declared, "observed": i.observed, **fixed}
-            for i in begun
+            {"instance": instance, "flow_id": ids[flow], "declared": declared, "observed": observed, "scanned": scanned}
+            | fixed
+            for _, instance, flow, declared, observed, scanned in begun
         ]
         db.execute(insert(spans), rows)
     return bool(ended or begun)
@@ -91,12 +96,13 @@ def relink(db: Connection, job_id: int) -> None:
 
 
 def unwritten(db: Connection, since: datetime) -> Iterable[tuple[str, Dataset]]:
-    """Each job and output, views aside, that has not run since an instant. `RESULT` is what it only reads."""
+    """Each job and output that has not run since an instant, views and files aside. `RESULT` is what it only reads."""
     latest = func.max(func.coalesce(flows.c.ran_at, spans.c.since))
     query = (
         select(jobs.c.name, flows.c.target_id)
         .select_from(spans.join(flows).join(jobs, jobs.c.id == spans.c.job_id))
         .where(stands(spans), flows.c.mode != WriteMode.VIEW.value)
+        .where(or_(~spans.c.scanned, flows.c.ran_at.is_not(None)))
         .group_by(jobs.c.name, flows.c.target_id)
         .having(latest < since, func.min(spans.c.since) < since)
     )

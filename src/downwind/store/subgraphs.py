@@ -14,7 +14,7 @@ from downwind.model.partition import parse_partition
 from downwind.model.run import JobFlow, Status
 from downwind.store import catalog
 from downwind.store import flows as stored_flows
-from downwind.store.queries import AMONG, START, among, batches, during, stands, stood
+from downwind.store.queries import AMONG, START, AnyRow, among, batches, during, stands, stood
 from downwind.store.tables import FOREVER, datasets, edges, events, flows, jobs, links, sources, spans
 
 Nodes = set[int]
@@ -29,7 +29,7 @@ def _walk(near: str, far: str) -> Executable:
 
 _UP, _DOWN = _walk("downstream", "upstream"), _walk("upstream", "downstream")
 _SPANS = (
-    select(spans.c.job_id, spans.c.instance, spans.c.flow_id, spans.c.declared, spans.c.observed)
+    select(spans.c.job_id, spans.c.instance, spans.c.flow_id, spans.c.declared, spans.c.observed, spans.c.scanned)
     .where(spans.c.job_id.in_(AMONG), stood(spans))
     .order_by(spans.c.id)
 )
@@ -101,19 +101,20 @@ def contents(db: Connection, start: Iterable[int]) -> Subgraph:
     )
     not_reset = or_(datasets.c.reset_at.is_(None), flows.c.ran_at >= datasets.c.reset_at)
     query = (
-        select(flows.c.id, jobs.c.name)
+        select(flows.c.id, jobs.c.name, spans.c.observed, spans.c.scanned)
         .select_from(flows.join(spans).join(datasets).join(jobs, jobs.c.id == flows.c.job_id))
         .where(or_(stands(spans), spans.c.observed & not_reset & or_(spans.c.retired, added_to)))
     )
-    job_of: dict[int, str] = {}
+    found: dict[int, AnyRow] = {}
     seen = set(frontier := set(start))
     while frontier:
-        rows = {i: job for b in batches(frontier) for i, job in db.execute(query.where(flows.c.target_id.in_(b)))}
-        job_of |= rows
-        read = select(sources.c.dataset_id)
-        frontier = {id_ for b in batches(rows) for id_ in db.scalars(read.where(sources.c.flow_id.in_(b)))} - seen
+        rows = among(db, query.where(flows.c.target_id.in_(AMONG)).order_by(spans.c.observed), frontier)
+        found |= {row.id: row for row in rows}
+        read = select(sources.c.dataset_id).where(sources.c.flow_id.in_(AMONG))
+        frontier = {row[0] for row in among(db, read, {row.id for row in rows})} - seen
         seen |= frontier
-    return Subgraph(JobFlow(job_of[id_], "", flow) for id_, flow in sorted(stored_flows.load(db, job_of).items()))
+    loaded = stored_flows.load(db, found)
+    return Subgraph(JobFlow(job, "", loaded[id_], False, *origin) for id_, job, *origin in sorted(found.values()))
 
 
 def named_columns(db: Connection, dataset: Dataset) -> set[str]:

@@ -98,6 +98,7 @@ flows = Table(
     _required("positional", Boolean),
     _required("tests", Boolean),
     _required("sql"),
+    Column("recipe", Json),
     Column("ran_at", Instant),
     Index("dw_flows_job", "job_id", "fingerprint", unique=True),
     Index("dw_flows_target", "target_id"),
@@ -121,9 +122,16 @@ edges = Table(
     _required("source_column"),
     _required("target_column"),
     _required("kind"),
-    Column("detail", Json),  # functions, excluded, field and ambiguous, where they are set
+    Column("detail", Json),  # the edge's other fields, where they are set
     Index("dw_edges_source", "source_id", "source_column"),
     sqlite_with_rowid=False,
+)
+
+awaited = Table(
+    "dw_awaited",
+    metadata,
+    _refers("flow_id", "flows", primary_key=True),
+    _refers("dataset_id", "datasets", primary_key=True),  # whose columns would make the flow more exact
 )
 
 spans = Table(
@@ -135,6 +143,7 @@ spans = Table(
     _refers("flow_id", "flows"),
     _required("declared", Boolean),
     _required("observed", Boolean),
+    _required("scanned", Boolean),
     _required("since", Instant),
     _required("until", Instant, default=FOREVER),
     _required("retired", Boolean),
@@ -222,6 +231,28 @@ timeline = Table(
     _refers("incident_id", "incidents", primary_key=True),
     _refers("event_id", "events", primary_key=True),
     Index("dw_timeline_event", "event_id"),
+)
+
+usage = Table(
+    "dw_usage",
+    metadata,
+    _refers("dataset_id", "datasets", primary_key=True),
+    *(Column(name, Text, primary_key=True) for name in ("fingerprint", "reader", "tool", "day")),
+    _required("columns", Json),
+    _required("queries", BigInteger),
+    Column("last_at", Instant),
+)
+
+foreign_keys = Table(
+    "dw_foreign_keys",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _refers("dataset_id", "datasets"),
+    _required("columns", Json),
+    _refers("referred_id", "datasets"),
+    _required("referred_columns", Json),
+    Index("dw_foreign_keys_dataset", "dataset_id"),
+    Index("dw_foreign_keys_referred", "referred_id"),
 )
 
 overrides = Table(

@@ -100,6 +100,7 @@ def upgrade() -> None:
         sa.Column("positional", sa.Boolean(), nullable=False),
         sa.Column("tests", sa.Boolean(), nullable=False),
         sa.Column("sql", sa.Text(), nullable=False),
+        sa.Column("recipe", sa.JSON()),
         sa.Column("ran_at", sa.BigInteger()),
         sa.ForeignKeyConstraint(["job_id"], ["dw_jobs.id"]),
         sa.ForeignKeyConstraint(["target_id"], ["dw_datasets.id"]),
@@ -107,6 +108,19 @@ def upgrade() -> None:
     )
     op.create_index("dw_flows_job", "dw_flows", ["job_id", "fingerprint"], unique=True)
     op.create_index("dw_flows_target", "dw_flows", ["target_id"])
+    op.create_table(
+        "dw_foreign_keys",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("dataset_id", ID, nullable=False),
+        sa.Column("columns", sa.JSON(), nullable=False),
+        sa.Column("referred_id", ID, nullable=False),
+        sa.Column("referred_columns", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["dataset_id"], ["dw_datasets.id"]),
+        sa.ForeignKeyConstraint(["referred_id"], ["dw_datasets.id"]),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("dw_foreign_keys_dataset", "dw_foreign_keys", ["dataset_id"])
+    op.create_index("dw_foreign_keys_referred", "dw_foreign_keys", ["referred_id"])
     op.create_table(
         "dw_incidents",
         sa.Column("id", ID, nullable=False),
@@ -128,6 +142,27 @@ def upgrade() -> None:
     )
     op.create_index("dw_links_job", "dw_links", ["job_id"])
     op.create_index("dw_links_upstream", "dw_links", ["upstream", "downstream", "until"])
+    op.create_table(
+        "dw_usage",
+        sa.Column("dataset_id", ID, nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("reader", sa.Text(), nullable=False),
+        sa.Column("tool", sa.Text(), nullable=False),
+        sa.Column("day", sa.Text(), nullable=False),
+        sa.Column("columns", sa.JSON(), nullable=False),
+        sa.Column("queries", sa.BigInteger(), nullable=False),
+        sa.Column("last_at", sa.BigInteger()),
+        sa.ForeignKeyConstraint(["dataset_id"], ["dw_datasets.id"]),
+        sa.PrimaryKeyConstraint("dataset_id", "fingerprint", "reader", "tool", "day"),
+    )
+    op.create_table(
+        "dw_awaited",
+        sa.Column("flow_id", ID, nullable=False),
+        sa.Column("dataset_id", ID, nullable=False),
+        sa.ForeignKeyConstraint(["dataset_id"], ["dw_datasets.id"]),
+        sa.ForeignKeyConstraint(["flow_id"], ["dw_flows.id"]),
+        sa.PrimaryKeyConstraint("flow_id", "dataset_id"),
+    )
     op.create_table(
         "dw_edges",
         sa.Column("flow_id", ID, nullable=False),
@@ -215,6 +250,7 @@ def upgrade() -> None:
         sa.Column("flow_id", ID, nullable=False),
         sa.Column("declared", sa.Boolean(), nullable=False),
         sa.Column("observed", sa.Boolean(), nullable=False),
+        sa.Column("scanned", sa.Boolean(), nullable=False),
         sa.Column("since", sa.BigInteger(), nullable=False),
         sa.Column("until", sa.BigInteger(), nullable=False),
         sa.Column("retired", sa.Boolean(), nullable=False),

@@ -1,0 +1,117 @@
+"""`sql`, and the options that say where SQL runs."""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from downwind.cli.output import Exit, Json, Part, say, say_json
+from downwind.errors import InputError
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL
+
+    from downwind.model.flow import Edge, Flow, Warehouse
+
+Dialect = Annotated[str | None, typer.Option(help="Such as postgres, snowflake or bigquery.")]
+Database = Annotated[str | None, typer.Option(help="The database of names that give none.")]
+DefaultSchema = Annotated[str | None, typer.Option(help="The schema of names that give none.")]
+Url = Annotated[str | None, typer.Option(help="The warehouse, to name datasets as its tasks do. It is not contacted.")]
+
+
+def sql(
+    file: Annotated[str, typer.Argument(help="A file of SQL, or - for standard input.")],
+    dialect: Dialect = None,
+    database: Database = None,
+    schema: DefaultSchema = None,
+    as_json: Json = False,
+) -> None:
+    """Print one script's lineage. It needs no store. Exits 1 if a statement could not be followed."""
+    from downwind.exchange.folders import TOO_LARGE, read_sql
+    from downwind.exchange.templates import render
+    from downwind.files import read_stream
+    from downwind.sql import analyze_sql
+    from downwind.sql.parsing import MAX_LENGTH
+
+    text = read_stream(sys.stdin.buffer, "The input", MAX_LENGTH, TOO_LARGE) if file == "-" else read_sql(Path(file))
+    script = "\n;".join(render(text, this=Path(file).stem))
+    lineage = analyze_sql(script, dialect=dialect, default_database=database, default_schema=schema)
+    if as_json:
+        flows = [
+            {name: getattr(flow, name) for name in ("target", "mode", "sources", "opaque")} for flow in lineage.flows
+        ]
+        edges = [_edge(edge) for edge in lineage.edges]
+        say_json(
+            {
+                "reads": lineage.reads,
+                "writes": lineage.writes,
+                "flows": flows,
+                "edges": edges,
+                "problems": lineage.problems,
+            }
+        )
+    else:
+        for flow in dict.fromkeys(lineage.flows):
+            _show(flow)
+        for table in sorted(lineage.writes - {str(flow.target) for flow in lineage.flows}):
+            say((table, "bold"), ("  definition only", "dim"))
+        if not lineage.flows and not lineage.writes:
+            say("It reads and writes no dataset.")
+        for problem in lineage.problems:
+            say((f"Warning: {problem}", "yellow"), error=True)
+    if lineage.problems:
+        raise typer.Exit(Exit.FOUND)
+
+
+def parse_url(text: str) -> URL:
+    from sqlalchemy import make_url
+    from sqlalchemy.exc import ArgumentError
+
+    try:
+        return make_url(text.strip())
+    except (ArgumentError, ValueError):
+        raise InputError(
+            "That is not a URL. Write it as postgresql://user@host/database or duckdb:///shop.duckdb"
+        ) from None
+
+
+def warehouse_of(url: str | None, dialect: str | None, database: str | None, schema: str | None) -> Warehouse:
+    from downwind.capture.naming import address_of_url, warehouse
+    from downwind.model.dataset import fold
+    from downwind.model.flow import Warehouse
+    from downwind.sql.dialects import dialect_named
+
+    place = warehouse(address_of_url(parse_url(url)), "") if url else Warehouse()
+    dialect = dialect_named(dialect) or place.dialect
+    database, schema = (name and fold(name, quoted=False, dialect=dialect) for name in (database, schema))
+    return Warehouse(place.namespace, dialect, database or place.database, schema or place.schema)
+
+
+def _edge(edge: Edge) -> dict[str, object]:
+    details = {name: getattr(edge, name) for name in ("kind", "functions", "excluded", "field", "ambiguous")}
+    return {"source": str(edge.source), "target": str(edge.target), "direct": edge.direct} | details
+
+
+def _show(flow: Flow) -> None:
+    say((str(flow.target) or "(result)", "bold"), (f"  {flow.mode}" if flow.target.name else "", "dim"))
+    branches: dict[str, list[list[Part]]] = defaultdict(list)
+    for edge in sorted(flow.edges, key=lambda each: (not each.direct, each.target, each.source, each.kind)):
+        notes = [*([] if edge.direct else [edge.kind]), *sorted(edge.functions), *["ambiguous"] * edge.ambiguous]
+        notes += [f"except {', '.join(sorted(edge.excluded))}"] if edge.excluded else []
+        line: list[Part] = [
+            f"{edge.source}{'.' * bool(edge.field)}{edge.field}",
+            (f"  [{', '.join(notes)}]" * bool(notes), "yellow"),
+        ]
+        if line not in (lines := branches[edge.target.name if edge.direct else "(which rows)"]):
+            lines.append(line)
+    for source in sorted(flow.sources - {edge.source.dataset for edge in flow.edges}):
+        branches["(everything)" if flow.opaque else "(which rows)"].append([str(source)])
+    for number, (name, lines) in enumerate(branches.items(), 1):
+        last = number == len(branches)
+        say(("└── " if last else "├── ", "dim"), (name, "cyan"))
+        for index, line in enumerate(lines, 1):
+            say((("    " if last else "│   ") + ("└── " if index == len(lines) else "├── "), "dim"), *line)

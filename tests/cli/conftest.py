@@ -1,0 +1,23 @@
+import sys
+from typing import NamedTuple
+
+import pytest
+
+from downwind.cli import main
+
+
+class Done(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def downwind(store, monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["downwind", "--store", store, *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Done(stop.value.code, *capsys.readouterr())
+
+    return run
