@@ -54,6 +54,7 @@ def describe(lineage: Lineage) -> str:
             source += f"/{edge.field}" * bool(edge.field) + "?" * edge.ambiguous
             source += f":{'+'.join(sorted(edge.functions))}" * bool(edge.functions and edge.direct)
             name = "* by name" if edge.by_name else edge.target.name if edge.direct else str(edge.kind)
+            name += f" of {edge.target.name}" * (not edge.direct and edge.target.name != "*")
             groups.setdefault((not edge.direct, name), set()).add(source)
         lines += [f"   {name} <- {', '.join(sorted(sources))}" for (_, name), sources in sorted(groups.items())]
     return "\n".join(lines) or "=> nothing"

@@ -106,7 +106,9 @@ def _show(flow: Flow) -> None:
             f"{edge.source}{'.' * bool(edge.field)}{edge.field}",
             (f"  [{', '.join(notes)}]" * bool(notes), "yellow"),
         ]
-        if line not in (lines := branches[edge.target.name if edge.direct else "(which rows)"]):
+        if line not in (
+            lines := branches[edge.target.name if edge.direct or edge.target.name != "*" else "(which rows)"]
+        ):
             lines.append(line)
     for source in sorted(flow.sources - {edge.source.dataset for edge in flow.edges}):
         branches["(everything)" if flow.opaque else "(which rows)"].append([str(source)])

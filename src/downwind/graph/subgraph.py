@@ -121,7 +121,7 @@ def misnamed(flow: Flow, graph: Subgraph) -> bool:
     """Whether the names guessed for an INSERT's columns are not the ones that the table's readers use."""
     if not flow.positional:
         return False
-    guessed = {edge.target.name for edge in flow.edges if edge.direct}
+    guessed = {edge.target.name for edge in flow.edges if edge.direct or edge.target.name != STAR}
     edges = (edge for item in graph.readers[flow.target] for edge in item.flow.edges)
     used = {edge.source.name for edge in edges if edge.source.dataset == flow.target} - {STAR}
     return STAR not in guessed and not used <= guessed

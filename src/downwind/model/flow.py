@@ -50,7 +50,8 @@ class Column(NamedTuple):
 class Edge(NamedTuple):
     """One way in which a source column bears on a target.
 
-    An indirect edge decides which rows exist, so its target is always `STAR`. On a direct edge a
+    An indirect edge decides which rows exist, so its target is `STAR`, unless those are the rows of
+    a subquery that gives one column. On a direct edge a
     `STAR` source means any column and a `STAR` target every column, except that an identity from
     star to star passes each column through by name. A source that reaches one target by routes
     through different functions has an edge for each: `md5(email) || email` is two.

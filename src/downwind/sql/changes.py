@@ -54,7 +54,6 @@ def _target(node: exp.Expr, scope: Scope) -> Dataset:
 
 
 def _insert(node: exp.Expr, scope: Scope) -> Relation:
-    scope.assigning = True
     query = node.expression or node.args.get("source")
     return _insert_from(node, scope.query(query) if query else Relation([]), scope)
 
@@ -94,7 +93,7 @@ def _insert_from(node: exp.Expr, relation: Relation, scope: Scope) -> Relation:
 
 def _on_conflict(conflict: exp.Expr, query: exp.Expr | None, proposed: Relation, scope: Scope) -> list[Item]:
     inner = scope.child()
-    inner.rows, inner.assigning = scope.rows, True
+    inner.rows = scope.rows
     inner.qualifiers = {"excluded": [Source("excluded", proposed)]}
     if isinstance(query, exp.Values) and query.alias:  # MySQL's VALUES (...) AS new (a, b)
         inner.qualifiers[query.alias.lower()] = [Source("", proposed.renamed(alias_columns(query)))]
@@ -134,7 +133,6 @@ def _multiple_inserts(node: exp.Expr, scope: Scope) -> Relation:
 
 def _assignments(nodes: Sequence[exp.Expr], scope: Scope) -> list[tuple[exp.Expr, Value]]:
     found = []
-    scope.assigning = True
     for node in nodes:
         left, right = node.this, node.expression
         if not isinstance(node, exp.EQ):
@@ -249,7 +247,7 @@ def _merge(node: exp.Expr, scope: Scope) -> Relation:
     for source in incoming.sources:
         scope.add(source)
     scope.rows.inherited.append(incoming.rows)
-    incoming.rows, incoming.assigning, incoming.outer, incoming.fenced = scope.rows, True, scope, True
+    incoming.rows, incoming.outer, incoming.fenced = scope.rows, scope, True
     scope.rows.add(EdgeKind.JOIN, values_of(filter(None, [node.args.get("on")]), scope))
     for key in node.args.get("using_cond") or ():
         scope.rows.add(EdgeKind.JOIN, unite(own.relation.column(key.name.lower()) | new.column(key.name.lower())))

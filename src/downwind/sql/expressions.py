@@ -12,13 +12,13 @@ from downwind.sql.dialects import TSQL
 from downwind.sql.functions import SET_RETURNING, names_of
 from downwind.sql.origins import (
     AGGREGATED,
+    CHOSEN,
     COMPUTED,
     COMPUTING,
     CONSTANT,
     DIRECTLY,
     ELEMENT,
     MOVED,
-    NO_NAMES,
     Origin,
     Route,
     Value,
@@ -187,12 +187,7 @@ def _subquery(node: exp.Expr, route: Route, scope: Scope) -> Steps:
     else:
         value = relation.everything()
     yield value, route
-    if scope.assigning:
-        scope.rows.inherited.append(relation.rows)
-    else:
-        selected = node.unnest().expressions if isinstance(node, exp.Query) else []
-        counts = bool(selected) and all(isinstance(part.unalias(), exp.Count) for part in selected)
-        yield relation.rows.value() | relation.order, route.computed(frozenset({"count"}) if counts else NO_NAMES)
+    yield relation.rows.value() | relation.order, route.computed(change=CHOSEN)
 
 
 def _selects_struct(node: exp.Expr) -> bool:

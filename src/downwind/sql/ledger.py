@@ -25,7 +25,7 @@ from downwind.sql.relations import Item, by_name
 TEMPORARY = "temporary"
 """The namespace of temporary tables, which keeps them apart from the real tables that they hide."""
 
-_KINDS = (EdgeKind.IDENTITY, EdgeKind.TRANSFORMATION, EdgeKind.TRANSFORMATION, EdgeKind.AGGREGATION)
+_KINDS = (EdgeKind.IDENTITY, EdgeKind.TRANSFORMATION, EdgeKind.TRANSFORMATION, EdgeKind.AGGREGATION, EdgeKind.FILTER)
 
 
 @dataclass(slots=True)

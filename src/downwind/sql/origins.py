@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from downwind.model.flow import STAR, Column, EdgeKind
 
-COPIED, MOVED, COMPUTED, AGGREGATED = range(4)
-"""How far a value is from its source. A moved one was only put into, or taken out of, a struct or an array."""
+COPIED, MOVED, COMPUTED, AGGREGATED, CHOSEN = range(5)
+"""How far a value is from its source. A moved one was only put into, or taken out of, a struct or an array.
+A chosen one has nothing of the source in it: the source only chose the rows of a subquery that gave it.
+"""
 
 ELEMENT = ""
 """In a path or a slot: any element of an array, or member of an object."""
@@ -104,7 +106,7 @@ def _merged(routes: list[Origin]) -> list[Origin]:
     excluded = frozenset.intersection(*(route.excluded for route in routes))
     if all(route.by_name for route in routes):
         return [Origin(routes[0].source, excluded=excluded)]
-    change = max(COMPUTED, *(route.change for route in routes))
+    change = max((max(COMPUTED, route.change) for route in routes if route.change != CHOSEN), default=CHOSEN)
     ambiguous = all(route.ambiguous for route in routes)
     return [Origin(routes[0].source, change, functions, excluded=excluded, ambiguous=ambiguous)]
 

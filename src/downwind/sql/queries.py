@@ -197,7 +197,6 @@ def _ordered(node: exp.Expr, inner: Relation, outer: Scope) -> Relation:
 
 
 def _values(node: exp.Expr, scope: Scope) -> Relation:
-    scope.assigning = scope.outer is not None and scope.outer.assigning
     columns: list[list[Origin]] = []
     for row in node.expressions:
         cells = row.expressions if isinstance(row, exp.Tuple) or row.name.lower() == "row" else [row]

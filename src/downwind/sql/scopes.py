@@ -55,7 +55,6 @@ class Scope:
         self.joined: tuple[int, list[Member]] = (0, [])  # `*` for the first sources, as USING left it
         self.fenced = False  # a name that may be here is not also sought further out
         self.distant = False  # an inner query looks here only for names that it cannot have itself
-        self.assigning = False  # the filters of a subquery choose rows, as in UPDATE ... SET
         self.each: Value | None = None  # the column that COLUMNS(...) stands for at the moment
 
     def child(self) -> Scope:

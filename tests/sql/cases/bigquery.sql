@@ -4,7 +4,8 @@ CREATE OR REPLACE TABLE `p-1.d.o` PARTITION BY DATE(ts) OPTIONS (description = "
    city <- p-1.d.e.addr/city
    id <- p-1.d.e.id
    sku <- p-1.d.e.items/sku
-   v <- p-1.d.e.key?, p-1.d.e.params, p-1.d.e.params/key?, p-1.d.e.params/value.s
+   v <- p-1.d.e.params/value.s
+   filter of v <- p-1.d.e.key?, p-1.d.e.params, p-1.d.e.params/key?
    join <- p-1.d.e.items
 
 -- the latest row of each key

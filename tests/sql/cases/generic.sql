@@ -50,8 +50,9 @@ CREATE TABLE o AS WITH c AS (SELECT * FROM a) SELECT x FROM c JOIN b ON c.k = b.
 CREATE TABLE o AS SELECT a, (SELECT max(b) FROM u WHERE u.k = s.k) AS m, (SELECT count(*) FROM v WHERE v.k = s.k) AS n FROM s
 => o replace from s, u, v
    a <- s.a
-   m <- s.k, u.b:max, u.k
-   n <- s.k:count, v.k:count
+   m <- u.b:max
+   filter of m <- s.k, u.k
+   filter of n <- s.k, v.k
 
 -- each route keeps its functions
 CREATE TABLE o AS SELECT md5(e) || e AS x, count(e) OVER (PARTITION BY p) AS n, CAST(substring(e, 1, 2) AS INT) AS y FROM s
@@ -137,7 +138,7 @@ CREATE TABLE IF NOT EXISTS o AS (WITH c AS (SELECT a FROM s) SELECT a FROM c)
 INSERT INTO t (x, y) VALUES (1, (SELECT max(a) FROM s WHERE b))
 => t append from s
    y <- s.a:max
-   filter <- s.b
+   filter of y <- s.b
 
 -- a view with its own names
 CREATE OR REPLACE VIEW v (x, y) AS SELECT a, b FROM s; ALTER VIEW w AS SELECT c FROM s

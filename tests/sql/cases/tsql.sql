@@ -81,7 +81,7 @@ SELECT a INTO ##g FROM srv.db.dbo.s; INSERT INTO [dbo].[T 1] ([a]) SELECT g.a FR
 UPDATE t SET l = STUFF((SELECT ',' + n FROM s WHERE s.k = t.k FOR XML PATH('')), 1, 1, '') SELECT v INTO o FROM u UNPIVOT (v FOR n IN (a, b)) p
 => t merge from s
    l <- s.n:stuff
-   filter <- s.k, t.k
+   filter of l <- s.k, t.k
 => o replace from u
    v <- u.a, u.b
    filter <- u.a, u.b
