@@ -61,10 +61,16 @@ class Tracker:
             self._undo.enter_context(internals.after_execute(self._executed))
 
     def succeeded(self) -> None:
-        if self._ended is Status.SUCCESS or self._was_marked_failed():
+        if self._ended is Status.SUCCESS or self._unavailable or self._was_marked_failed():
             return
         seen, plan = self._taps.stop(), self._plan
-        statements = seen.statements or plan.statements
+        # Not every hook reports its SQL, and one that does may have split or reformatted the operator's.
+        reported = any(
+            each.warehouse == ours.warehouse and _is_part_of(each.sql, ours.sql)
+            for each in seen.statements
+            for ours in plan.statements
+        )
+        statements = seen.statements + (() if reported else plan.statements)
         did = replace(plan, statements=statements, reads=plan.reads | seen.reads, writes=plan.writes | seen.writes)
         self._report(Status.SUCCESS, self._assemble(did))
 
@@ -136,3 +142,7 @@ class Tracker:
         run: Run = replace(self.run, status=status, ended_at=at, flows=did.flows, schemas=did.schemas, **more)
         if not self._unavailable:
             self.host.report(run)
+
+
+def _is_part_of(statement: str, script: str) -> bool:
+    return "".join(statement.split()[:3]).rstrip(";") in "".join(script.split())

@@ -25,5 +25,9 @@ class StoreError(DownwindError):
     """The store cannot be reached or used."""
 
 
+class StoreBusyError(StoreError):
+    """Another writer kept the store for longer than the timeout."""
+
+
 class HostError(DownwindError):
     """The orchestrator cannot be reached, or did not do what was asked."""

@@ -120,6 +120,9 @@ def test_every_command_can_print_json(shop, downwind, command):
         ("check marts.bgi", 0, "Did you mean marts.big"),
         ("incident show 99999999999999999999", 2, "There is no incident"),
         ("incident open landing --since lately", 2, "is not a time"),
+        ("incident open landing --since 2099-01-01", 2, "is in the future"),
+        ("incident open elsewhere", 2, "No dataset is named"),
+        ("impact landing.typo", 0, "No schema or SQL names the column landing.typo"),
         ("pause --for 2", 2, "is not a duration"),
         ("apply missing.yml", 2, "missing.yml: No such file"),
         ("--store no/such/store.db status", 3, "Cannot use the store"),
@@ -152,3 +155,8 @@ def test_doctor_names_keys_that_match_nothing_sql_not_followed_and_denied_labels
     out = downwind("doctor").out
     for words in ("fnance.*, raw.orders.mail", "odd has SQL", "mart.big.contact has pii"):
         assert words in out
+
+
+def test_an_all_clear_says_what_it_could_not_see(shop, downwind):
+    shop.succeed("calls", sql="CALL do_things()")
+    assert "was not followed" in downwind("check", "calls").err

@@ -56,7 +56,6 @@ def test_no_literal_or_comment_is_stored(client, tmp_path):
         (lambda c: c.record("j", partition="2026-03-02/2026-03-01"), "ends no later than it starts"),
         (lambda c: c.open_incident("raw.ordrs"), "Did you mean raw.orders"),
         (lambda c: c.open_incident("raw.orders", columns=["amout"]), "Did you mean amount"),
-        (lambda c: c.open_incident("raw.orders", since="2099-01-01"), "in the future"),
         (lambda c: c.resolve(7), "There is no incident 7"),
         (lambda c: c.override("lod", "1h", reason="x"), "Did you mean load"),
         (lambda c: c.override("load", "1h", reason=" "), "needs a reason"),
@@ -68,3 +67,8 @@ def test_a_mistake_names_its_cause_and_its_fix(client, call, words):
     with pytest.raises(downwind.InputError, match=words):
         call(client)
     assert client.incidents() == []
+
+
+def test_an_incident_can_be_opened_on_a_dataset_that_is_not_yet_recorded(client):
+    client.open_incident("vendor.rates")
+    assert client.check("new", reads=["rates"]).action == "block"

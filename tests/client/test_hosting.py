@@ -113,3 +113,10 @@ def test_a_job_gone_from_its_host_for_a_day_is_retired(store):
             catalog.set_job_times(db, ["load"], gone_at=now() - timedelta(hours=hours))
         tick(host)
         assert shop.open == still_open
+
+
+def test_a_busy_store_still_holds_a_blocked_task(any_store):
+    Pipeline(any_store).fail("load")
+    host = Host("test", store_url(any_store), ConfigSource(BLOCK), timeout=0.05, pause=30)
+    with host_of(any_store).write():
+        assert [admit(host, starting(host, "clean"), timedelta()).go for _ in range(2)] == [Go.WAIT] * 2

@@ -88,3 +88,13 @@ def test_repeating_a_run_id_and_status_changes_nothing(store):
     shop.succeed("load", run_id="r2")
     shop.fail("load", run_id="r1")
     assert shop.open == 0
+
+
+@pytest.mark.parametrize("ending", ["resolve", "dismiss"])
+def test_an_ended_incident_stays_ended_when_a_late_success_splits_it(store, ending):
+    shop = Pipeline(store)
+    shop.fail("load", ended_at=at(1))
+    shop.fail("load", ended_at=at(3))
+    getattr(shop.client, ending)(1)
+    shop.succeed("load", ended_at=at(2))
+    assert shop.open == 0

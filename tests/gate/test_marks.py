@@ -156,3 +156,69 @@ def test_a_hold_behind_a_held_job_that_writes_nothing_finds_the_incident(store):
     shop.fail("load")
     shop.hold("after", cause="send")
     assert shop.plan == ["load", "after"]
+
+
+def test_a_job_that_archives_a_table_and_then_replaces_it_inherits_its_mark(store):
+    script = "INSERT INTO archive SELECT * FROM t; CREATE OR REPLACE TABLE t AS SELECT * FROM s"
+    shop = Pipeline(store, {"other": "INSERT INTO t SELECT * FROM u", "rotate": script})
+    shop.fail("other")
+    assert shop.actions("rotate") == "block"
+    shop.succeed("rotate")
+    assert [shop.actions("new", reads=[table]) for table in ("archive", "t")] == ["block", "proceed"]
+
+
+def test_a_column_computed_in_place_stays_marked_until_it_is_computed_again(store):
+    shop = Pipeline(store, {"derive": "UPDATE t SET b = a * 2", "use": "SELECT b FROM t"})
+    shop.succeed("other", sql="INSERT INTO t SELECT * FROM s")
+    shop.fail("other")
+    assert shop.actions("derive") == "block"
+    shop.succeed("derive")
+    shop.succeed("other", sql="INSERT INTO t SELECT * FROM s")
+    assert (shop.plan, shop.actions("use")) == (["derive"], "block")
+
+
+def test_a_refresh_reads_what_its_materialized_view_was_defined_on(any_store):
+    jobs = {"load": CHAIN["load"], "define": "CREATE MATERIALIZED VIEW m AS SELECT a FROM raw"}
+    shop = Pipeline(any_store, jobs | {"refresh": {"sql": "REFRESH MATERIALIZED VIEW m", "dialect": "postgres"}})
+    shop.fail("load")
+    assert shop.actions("refresh") == "block"
+
+
+def test_only_a_view_s_latest_definition_counts_and_a_dropped_view_is_marked(any_store):
+    jobs = {"old": "CREATE VIEW v AS SELECT * FROM raw", "new": "CREATE OR REPLACE VIEW v AS SELECT * FROM fresh"}
+    shop = Pipeline(
+        any_store, jobs | {"load": CHAIN["load"], "use": "SELECT * FROM v"}, {"datasets": {"raw": {"tags": "x"}}}
+    )
+    shop.fail("load")
+    assert (shop.actions("use"), shop.client.labels("v").tags) == ("proceed", set())
+    shop.fail("new", sql="DROP VIEW v")
+    assert shop.actions("use") == "block"
+
+
+def test_a_failure_that_marked_nothing_ends_with_any_success(store):
+    shop = Pipeline(store)
+    shop.fail("send", partition="eu")
+    shop.succeed("send", partition="us")
+    assert shop.open == 0
+
+
+def test_a_check_clears_only_what_it_tested(store):
+    shop = Pipeline(store, {})
+    shop.fail("audit", checks=["a"])
+    shop.succeed("audit", checks=["b"], reads=["a"])
+    assert shop.open == 1
+
+
+def test_a_run_that_is_seen_to_write_nothing_leaves_a_half_written_table_bad(store):
+    shop = Pipeline(store, {"load": "INSERT INTO raw SELECT * FROM inbox"})
+    shop.fail("load", sql="DELETE FROM raw")
+    shop.succeed("load", sql="SELECT 1")
+    assert shop.plan == ["load"]
+
+
+def test_a_chain_of_causes_leads_back_to_the_failure(store):
+    shop = Pipeline(store)
+    shop.fail("sensor")
+    shop.hold("between", cause="sensor")
+    shop.hold("load", cause="between")
+    assert shop.actions("clean") == "block"

@@ -156,3 +156,23 @@ assert not {{"sqlalchemy", "pydantic"}} & set(sys.modules)
 print(downwind.connect({store!r}).check("report").action, {{"networkx", "sqlglot", "alembic"}} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "block set()\n"
+
+
+def test_a_failed_check_on_a_view_never_blocks_the_job_that_fills_its_table(store):
+    load = "INSERT INTO facts SELECT id FROM raw WHERE id > (SELECT max(id) FROM v)"
+    shop = Pipeline(store, {"view": "CREATE VIEW v AS SELECT id FROM facts", "load": load})
+    shop.fail("audit", checks=["v"])
+    assert shop.actions("load") == "warn"
+
+
+def test_a_soft_table_is_soft_through_a_view_and_not_through_a_copy(store):
+    jobs = {"view": "CREATE VIEW v AS FROM raw", "copy": "CREATE TABLE c AS FROM raw", "a": "FROM v", "b": "FROM c"}
+    shop = Pipeline(store, jobs | {"load": CHAIN["load"]}, {"jobs": {"[ab]": {"soft": ["raw"]}}})
+    shop.fail("load")
+    assert shop.actions("a", "b") == "warn block"
+
+
+def test_a_consumer_has_a_verdict(store):
+    shop = Pipeline(store, config={"consumers": {"board": {"reads": ["mart"]}}})
+    shop.fail("load")
+    assert shop.actions("board") == "block"

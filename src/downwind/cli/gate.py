@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from downwind.cli.output import Exit, Json, Reason, say, say_json
+from downwind.cli.output import Exit, Json, Reason, say, say_json, warn
 from downwind.cli.session import session
 
 Job = Annotated[str, typer.Argument(help="A job: dag_id.task_id, or its unambiguous end.")]
@@ -20,17 +20,20 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Show a job's verdict. Exits 1 if it is blocked, unless a person has overridden it."""
-    from downwind.client import names
+    from downwind.client import exploring, names
     from downwind.errors import UnknownNameError
     from downwind.gate.wording import explain
 
     verdict = session(context).client().check(job, partition=partition, reads=reads or ())
-    with session(context).host().read() as db:
-        for find, name in [(names.dataset, each) for each in reads] if reads else [(names.job, job)]:
+    host = session(context).host()
+    with host.read() as db:
+        asked = [] if job in host.source.current(db).consumers else [(names.job, job)]
+        for find, name in [(names.dataset, each) for each in reads] if reads else asked:
             try:
                 find(db, name)
             except UnknownNameError as unknown:
-                say((f"Warning: {unknown}", "yellow"), error=True)
+                warn([unknown])
+        warn(exploring.caveats(db, job=verdict.job))
     if as_json:
         say_json(verdict)
     else:

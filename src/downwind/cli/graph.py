@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from downwind.cli.output import Json, Part, count, say, say_json
+from downwind.cli.output import Json, Part, count, say, say_json, warn
 from downwind.cli.session import session
+from downwind.model.flow import Column
 
 if TYPE_CHECKING:
     from downwind.governance.labels import Labels
@@ -66,6 +67,7 @@ def _tree(context: typer.Context, name: str, depth: int | None, *, down: bool, a
     host = session(context).host()
     with host.read() as db:
         config, root = host.source.current(db), exploring.tree(db, name, down=down)
+        warn(exploring.caveats(db, columns=[Column(root.dataset, c) for c in root.columns if root.dataset]))
         readers, keys = (exploring.readers(db, root), exploring.foreign_keys(db, root)) if down else ([], [])
     every = list(_flatten(root))
     shown = [line for line in every if depth is None or line[1] <= depth]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from downwind.cli.output import Exit, Json, count, plain, say, say_json
+from downwind.cli.output import Exit, Json, count, plain, say, say_json, warn
 from downwind.cli.session import session
 from downwind.cli.sql import Database, DefaultSchema, Dialect, Url, parse_url, warehouse_of
 from downwind.errors import InputError
@@ -171,7 +171,5 @@ def _progress() -> Iterator[Progress]:
 
 
 def _warn(messages: Sequence[str]) -> None:
-    for message in messages[:_MOST_LISTED]:
-        say((f"Warning: {message}", "yellow"), error=True)
-    if len(messages) > _MOST_LISTED:
-        say((f"...and {len(messages) - _MOST_LISTED} more: add --json", "yellow"), error=True)
+    more = len(messages) - _MOST_LISTED
+    warn([*messages[:_MOST_LISTED], *([f"and {more} more: add --json"] if more > 0 else [])])

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from downwind.cli.output import Json, Reason, count, heading, rows, say, say_json
+from downwind.cli.output import Json, Reason, count, heading, rows, say, say_json, warn
 from downwind.cli.session import session
+from downwind.model.flow import Column
 
 app = typer.Typer(help="Open, end or look at an incident.", no_args_is_help=True)
 
@@ -26,13 +27,15 @@ def open_(
     as_json: Json = False,
 ) -> None:
     """Say that a dataset is bad."""
-    from downwind.client import names
+    from downwind.client import exploring, names
     from downwind.model.moment import parse_past
 
+    start = None if since is None else parse_past(since)
     with session(context).host().read() as db:
         dataset, named = names.dataset_or_column(db, name)
-    columns = [*filter(None, [named]), *(part for each in column or () for part in each.split(","))]
-    start = None if since is None else parse_past(since)
+        given = [*filter(None, [named]), *(part for each in column or () for part in each.split(","))]
+        columns = names.columns(db, dataset, given)
+        warn(exploring.caveats(db, columns=[Column(dataset, each) for each in columns]))
     incident = (
         session(context)
         .client()

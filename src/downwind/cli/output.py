@@ -42,6 +42,11 @@ def complain(message: str) -> None:
     say((message, "red"), error=True)
 
 
+def warn(messages: Iterable[object]) -> None:
+    for message in messages:
+        say((f"Warning: {message}", "yellow"), error=True)
+
+
 def heading(title: str) -> None:
     say("\n", (title, "bold underline"))
 

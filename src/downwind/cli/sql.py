@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from downwind.cli.output import Exit, Json, Part, say, say_json
+from downwind.cli.output import Exit, Json, Part, say, say_json, warn
 from downwind.errors import InputError
 
 if TYPE_CHECKING:
@@ -61,8 +61,7 @@ def sql(
             say((table, "bold"), ("  definition only", "dim"))
         if not lineage.flows and not lineage.writes:
             say("It reads and writes no dataset.")
-        for problem in lineage.problems:
-            say((f"Warning: {problem}", "yellow"), error=True)
+        warn(lineage.problems)
     if lineage.problems:
         raise typer.Exit(Exit.FOUND)
 

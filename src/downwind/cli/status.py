@@ -24,6 +24,7 @@ def status(context: typer.Context, as_json: Json = False) -> None:
     from downwind.client.overview import overview
     from downwind.gate.wording import describe
     from downwind.model.moment import show_instant
+    from downwind.store.database import shown
 
     host = session(context).host()
     with host.read() as db:
@@ -35,6 +36,9 @@ def status(context: typer.Context, as_json: Json = False) -> None:
         what = f"{override.job} is overridden" if override.job else "The gate is paused"
         until = f" until {show_instant(override.until)}" if override.until else ""
         say((f"{what}{until} ({override.actor}{': ' * bool(override.reason)}{override.reason}).", "yellow"))
+    if not found.incidents and not found.known_jobs:
+        say(f"Nothing is recorded in {shown(host.store)} yet. Run a DAG, or check DOWNWIND_STORE.")
+        return
     if not found.incidents:
         say(("No open incidents.", "green"), f" {count(found.known_jobs, 'job')} recorded.")
         return

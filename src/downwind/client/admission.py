@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from enum import StrEnum
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from downwind.client.hosting import Host
 from downwind.config.settings import JobSettings
-from downwind.errors import StoreError
+from downwind.errors import StoreBusyError, StoreError
 from downwind.gate.wording import explain
 from downwind.model.moment import show_duration, show_instant
 from downwind.model.run import Run, Status
@@ -37,7 +38,8 @@ def admit(host: Host, run: Run, waited: timedelta) -> Admission:
     """Decide, and record the start or the hold. `run` is `RUNNING`, and has waited this long already."""
     settings = host.config().for_job(run.job)
     try:
-        host.drain()
+        with suppress(StoreBusyError):
+            host.drain()
         verdict = Verdict(run.job) if settings.mode is Mode.DISABLED else host.verdict(run)
         with host.read() as db:
             before = decisions.of_run(db, run)
@@ -50,7 +52,7 @@ def admit(host: Host, run: Run, waited: timedelta) -> Admission:
         overdue = before is not None and before.outcome is Outcome.HELD and before.overdue
         admission = _wait(settings, explain(verdict), explain(verdict, heading="Timed out"), waited, overdue=overdue)
         outcome = Outcome.HELD if admission.go is Go.WAIT else Outcome.TIMED_OUT
-        if not host.report(as_held(run, verdict)) and settings.on_error == "run":
+        if not host.report(as_held(run, verdict)) and not host.is_busy and settings.on_error == "run":
             # A store that can be read and not written could never say that the hold is over.
             admission = without_gate(settings, "The store cannot be written.", waited)
     elif verdict.findings:

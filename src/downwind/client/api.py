@@ -11,12 +11,13 @@ from sqlalchemy import Connection
 
 from downwind.client import arguments, names, terrain
 from downwind.client.arguments import Name, Names
-from downwind.client.assembly import Activity, Statement, assemble
+from downwind.client.assembly import Activity, Statement
 from downwind.client.configuration import ConfigArgument, ConfigSource
 from downwind.client.context import Context, actor
 from downwind.client.exploring import labeller
 from downwind.client.ledger import Ledger
 from downwind.client.overview import oldest_first, recovery_plan
+from downwind.client.resolving import resolve
 from downwind.errors import InputError, UnknownNameError
 from downwind.governance.labels import Labels
 from downwind.model.dataset import DEFAULT_NAMESPACE
@@ -26,7 +27,7 @@ from downwind.model.moment import When, now
 from downwind.model.partition import parse_partition
 from downwind.model.run import Fault, Run, Status
 from downwind.model.verdict import Override, Step, Verdict
-from downwind.store import catalog, controls, incidents
+from downwind.store import controls, incidents
 from downwind.store.database import Database, store_url
 from downwind.store.events import Happening
 
@@ -87,9 +88,7 @@ class Client:
         read, written, checked = (arguments.datasets(given, dialect, namespace) for given in (reads, writes, checks))
         statements = tuple(Statement(Warehouse(namespace, dialect), str(text)) for text in arguments.each(sql))
         with self._database.read() as db:
-            found = assemble(
-                Activity(statements, read, written, checked), lambda table: catalog.schemas(db, [table]).get(table)
-            )
+            found = resolve(db, Activity(statements, read, written, checked))
         faults = None
         if isinstance(checks, Mapping) and checks:
             faults = tuple(
@@ -117,18 +116,21 @@ class Client:
             self._ledger(db).record([run])
 
     def check(self, job: str, *, partition: str | None = None, reads: Names = (), instance: str = "") -> Verdict:
-        """May this job run? A question: it stores nothing, and an unknown job proceeds."""
+        """May this job, or this consumer, run? A question: it stores nothing, and an unknown job proceeds."""
         with self._database.read() as db:
             inputs = frozenset(filter(None, (names.find_dataset(db, name) for name in arguments.each(reads))))
+            config = self._source.current(db)
+            if consumer := config.consumers.get(arguments.job(job)):
+                inputs |= {each for key in consumer.reads for each in names.matching(db, key)}
             run = Run(
-                names.find_job(db, arguments.job(job)) or job,
+                job if consumer else names.find_job(db, job) or job,
                 Status.RUNNING,
                 now(),
                 instance=str(instance),
                 partition=parse_partition(partition),
-                flows=assemble(Activity(reads=inputs), lambda _: None).flows,
+                flows=resolve(None, Activity(reads=inputs)).flows,
             )
-            return terrain.verdict(db, self._source.current(db), run)
+            return terrain.verdict(db, config, run)
 
     def open_incident(
         self,
@@ -141,12 +143,8 @@ class Client:
     ) -> Incident:
         """Say that a dataset is bad. With `since`, what was built from it meanwhile is marked too."""
         start = arguments.instant(since)
-        if start and start > now():
-            raise InputError(
-                f"{start:%Y-%m-%d %H:%M} UTC is in the future. Give the time since which the data was bad."
-            )
         with self._database.write() as db:
-            table = names.dataset(db, dataset)
+            table = names.dataset_or_new(db, dataset)
             marked = frozenset(names.columns(db, table, map(str, arguments.each(columns)))) or WHOLE
             id_ = self._ledger(db).open(table, marked, parse_partition(partition), start or now(), _said(reason))
             return self._incident(db, id_)

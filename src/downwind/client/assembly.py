@@ -72,7 +72,7 @@ def _resolve(scripts: Sequence[str], warehouse: Warehouse, columns_of: ColumnsOf
         default_schema=warehouse.schema,
         columns_of=asked,
     )
-    flows = [_open_to_later_columns(_undated(flow), known) for flow in lineage.flows]
+    flows = [_open_to_later_columns(_reading_itself(_undated(flow)), known) for flow in lineage.flows]
     unknown = {dataset for dataset, columns in known.items() if columns is None}
     vague = [index for index, flow in enumerate(flows) if not flow.exact and not flow.opaque]
     if vague and sum(map(len, scripts)) * len(vague) <= _MOST_RECIPE_TEXT:
@@ -86,6 +86,13 @@ def _resolve(scripts: Sequence[str], warehouse: Warehouse, columns_of: ColumnsOf
         if columns is not None or dataset == dataset.undated()
     )
     return Assembled(tuple(flows), tuple(schemas), lineage.problems)
+
+
+def _reading_itself(flow: Flow) -> Flow:
+    """A statement that computes one column of its target from another depends on that table."""
+    own = (edge for edge in flow.edges if edge.direct and edge.source.dataset == flow.target)
+    computes = any(edge.source.name != edge.target.name for edge in own)
+    return replace(flow, sources=flow.sources | {flow.target}) if computes else flow
 
 
 def _open_to_later_columns(flow: Flow, known: Mapping[Dataset, Mapping[str, str] | None]) -> Flow:
@@ -126,6 +133,7 @@ def _with_true_modes(flows: Sequence[Flow]) -> list[Flow]:
     result: list[Flow | None] = []
     emptied: dict[Dataset, list[int]] = {}
     holds: dict[Dataset, set[Dataset]] = {}  # whose rows from before the run each table now holds
+    read: set[Dataset] = set()
     for flow in flows:
         target, mode = flow.target, flow.mode
         taken = {old for source in flow.sources for old in holds.get(source, {source})}
@@ -138,7 +146,8 @@ def _with_true_modes(flows: Sequence[Flow]) -> list[Flow]:
                 mode = mode if mode is WriteMode.VIEW else WriteMode.REPLACE
             holds[target] = taken | (set() if mode is WriteMode.REPLACE else holds.get(target, {target}))
             mode = WriteMode.MERGE if mode is WriteMode.REPLACE and target in taken else mode
-        result.append(replace(flow, mode=mode))
+        result.append(replace(flow, mode=mode, read_first=mode is WriteMode.REPLACE and target in read))
+        read |= taken
     return [flow for flow in result if flow]
 
 

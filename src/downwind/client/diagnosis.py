@@ -127,7 +127,11 @@ def _ticks(db: Connection, jobs: Sequence[Job]) -> Iterator[Symptom]:
 
 def _lineage(db: Connection) -> Iterator[Symptom]:
     graph = subgraphs.load(db, subgraphs.everything(db), with_edges=False)
-    if bare := sorted(name for name, job in graph.jobs.items() if job.host and not graph.flows_of[name]):
+    if bare := sorted(
+        name
+        for name, job in graph.jobs.items()
+        if job.host and not any(item.flow.touches_data for item in graph.flows_of[name])
+    ):
         advice = "If they move data, give them inlets and outlets"
         yield Symptom(Level.NOTE, "lineage", f"{len(bare)} jobs have no lineage: {listed(bare)}. {advice}.")
     for job, why in sorted(

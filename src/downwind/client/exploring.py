@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+
 from sqlalchemy import Connection
 
 from downwind.client import names
+from downwind.client.assembly import NO_SQL
 from downwind.config.settings import Config
 from downwind.governance.labels import Labeller
 from downwind.graph import trees
 from downwind.model.dataset import Dataset, parse_dataset
-from downwind.model.flow import STAR
+from downwind.model.flow import STAR, Column
 from downwind.model.incident import WHOLE
-from downwind.store import catalog, subgraphs, usage
+from downwind.store import catalog, lineage, subgraphs, usage
 from downwind.store.usage import ForeignKey, Reader
 
 
@@ -58,3 +61,16 @@ def labeller_of(db: Connection, config: Config, datasets: list[Dataset]) -> Labe
     graph = subgraphs.contents(db, catalog.dataset_ids(db, datasets).values())
     schemas = catalog.schemas(db, {*datasets, *graph.readers, *graph.writers})
     return Labeller(graph, {dataset: list(columns) for dataset, columns in schemas.items()}, config)
+
+
+def caveats(db: Connection, *, job: str = "", columns: Iterable[Column] = ()) -> Iterator[str]:
+    """Why an answer that nothing is affected might not be the whole truth."""
+    if job and (id_ := catalog.job_id(db, job)):
+        flows = [span.item.flow for span in lineage.of_job(db, id_, job)]
+        for why in sorted({flow.opaque for flow in flows} - {"", NO_SQL}):
+            yield f"Some of the SQL of {job} was not followed, so it may have other inputs: {why}"
+        if not any(flow.touches_data or flow.opaque for flow in flows):
+            yield f"{job} has no recorded lineage, so no incident can be seen to reach it."
+    for column in columns:
+        if column.name != STAR and not names.is_named(db, *column):
+            yield f"No schema or SQL names the column {column}. Check its spelling."

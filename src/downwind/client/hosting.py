@@ -6,30 +6,30 @@ import logging
 import time
 import uuid
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 
 from sqlalchemy import URL, Connection
 
 from downwind.client import terrain
-from downwind.client.assembly import Activity, Assembled, assemble
+from downwind.client.assembly import Activity, Assembled
 from downwind.client.configuration import ConfigSource
 from downwind.client.ledger import Ledger
+from downwind.client.resolving import resolve
 from downwind.config.settings import Config
-from downwind.errors import StoreError
-from downwind.model.dataset import Dataset
+from downwind.errors import StoreBusyError, StoreError
 from downwind.model.moment import now
 from downwind.model.run import Run
 from downwind.model.verdict import Verdict
-from downwind.store import catalog, controls, subgraphs
+from downwind.store import controls
 from downwind.store.database import Database
 from downwind.store.spool import Spool
 
 log = logging.getLogger(__name__)
 
 LEASE = timedelta(minutes=2)
-_DRAINED_AT_ONCE = 200
+_DRAINED_AT_ONCE = 50  # they share one turn at the write lock
 
 
 class Host:
@@ -39,12 +39,17 @@ class Host:
         self.name, self.store, self.source, self.spool = name, store, source, Spool(store)
         self._timeout, self._pause = timeout, pause
         self._database: Database | None = None
-        self._failure: tuple[float, str] | None = None
+        self._failure: tuple[float, StoreError] | None = None
 
     @property
     def database(self) -> Database:
         self._database = self._database or Database(self.store, self._timeout)
         return self._database
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether the last failure was only that another writer kept the store too long."""
+        return self._failure is not None and isinstance(self._failure[1], StoreBusyError)
 
     def read(self) -> AbstractContextManager[Connection]:
         return self._transaction(write=False)
@@ -63,18 +68,10 @@ class Host:
         return Ledger(db, self.source.current(db))
 
     def assemble(self, activity: Activity) -> Assembled:
-        """Flows for an activity. Without the store they lack only what its schemas would add."""
-        if not activity.statements and not activity.tests:
-            return assemble(activity, lambda _: None)
-        tested = {
-            source for flow in assemble(Activity(activity.tests), lambda _: None).flows for source in flow.sources
-        }
-        try:
-            with self.read() as db:
-                checked = replace(activity, checks=activity.checks | _most_downstream(db, tested))
-                return assemble(checked, lambda table: catalog.schemas(db, [table]).get(table))
-        except StoreError:
-            return assemble(replace(activity, checks=activity.checks | tested), lambda _: None)
+        if activity.statements or activity.tests:
+            with suppress(StoreError), self.read() as db:
+                return resolve(db, activity)
+        return resolve(None, activity)
 
     def verdict(self, run: Run, apart_from: Collection[str] = ()) -> Verdict:
         with self.read() as db:
@@ -115,21 +112,11 @@ class Host:
 
     @contextmanager
     def _transaction(self, *, write: bool) -> Iterator[Connection]:
-        if self._failure and time.monotonic() < self._failure[0]:
-            raise StoreError(self._failure[1])
+        if self._failure and time.monotonic() < self._failure[0] and (write or not self.is_busy):
+            raise self._failure[1]
         try:
             with self.database.write() if write else self.database.read() as db:
                 yield db
         except StoreError as error:
-            self._failure = time.monotonic() + self._pause, str(error)
+            self._failure = time.monotonic() + self._pause, error
             raise
-
-
-def _most_downstream(db: Connection, datasets: Collection[Dataset]) -> set[Dataset]:
-    """Those that feed none of the others, except in a cycle."""
-    if len(datasets) < 2:
-        return set(datasets)
-    ids = catalog.dataset_ids(db, datasets)
-    above = {dataset: subgraphs.upstream(db, [id_]) for dataset, id_ in ids.items()}
-    feeding = {one for one in ids for other in ids if ids[one] in above[other] and ids[other] not in above[one]}
-    return set(datasets) - feeding

@@ -40,7 +40,7 @@ class Ledger:
     def __init__(self, db: Connection, config: Config) -> None:
         self._db, self._config = db, config
         self._runs: dict[int, Run] = {}
-        self._learnt = False
+        self._learnt = self._endings_copied = False
 
     def record(self, runs: Iterable[Run]) -> None:
         earliest: dict[int, datetime] = {}
@@ -103,10 +103,7 @@ class Ledger:
     def end(self, incident: int, how: Happening, now: datetime, said: Mapping[str, str]) -> None:
         """Resolve or dismiss. It counts as later than every mark, whatever the clocks that left them said."""
         at = max(now, marks.latest(self._db, incident) or now)
-        event = events.add(self._db, how, at, incident_id=incident, **said)
-        incidents.add_to_timelines(self._db, [incident], event)
-        if how is Happening.DISMISSED:
-            incidents.set_dismissed(self._db, incident, at)
+        self._note_ending(incident, how, at, said)
         self._replay_marks(at, None)
 
     def _with_earlier_processes(self, job_id: int, run: Run) -> Run:
@@ -162,6 +159,9 @@ class Ledger:
                 marks.clear(db, effect.cleared, event.at)
                 marks.leave(db, effect.left, event.at)
                 incidents.add_to_timelines(db, effect.incidents, event.id)
+        if self._endings_copied:
+            self._endings_copied = False
+            self._replay_marks(since, changed)
 
     def _effect(self, event: Event) -> Effect:
         db, start = self._db, min(event.started_at or event.at, event.at)
@@ -179,6 +179,7 @@ class Ledger:
             return mark_rules.after_failure(run, known, its, self._incident(event, its), last)
         run = replace(run, facts=None)
         if run.status is Status.HELD:
+            run = replace(run, cause=run.cause and events.root_cause(db, run.cause, event.at))
             flows = lineage_rules.expected(known, run)
             terrain = around(db, self._config, run, flows, event.at)
             asker = Asker(run.job, flows, run.partition, terrain.stands_failed(run.job))
@@ -200,8 +201,23 @@ class Ledger:
             unused = former and marks.latest(self._db, former) is None
             incident = former if former and unused else incidents.create(self._db, event.job_id)
         if incident != event.incident_id:
+            if event.incident_id and not any(mark.first for mark in standing):
+                self._copy_endings(event, incident)
             events.set_incident(self._db, event.id, incident)
         return incident
+
+    def _copy_endings(self, failure: Event, incident: int) -> None:
+        """A late success has split an incident in two, and what a person said of it was said of both parts."""
+        for ending in events.endings(self._db, failure.incident_id, failure.at):
+            self._note_ending(
+                incident, Happening(ending.kind), ending.at, {"actor": ending.actor, "reason": ending.reason}
+            )
+            self._endings_copied = True
+
+    def _note_ending(self, incident: int, how: Happening, at: datetime, said: Mapping[str, str]) -> None:
+        incidents.add_to_timelines(self._db, [incident], events.add(self._db, how, at, incident_id=incident, **said))
+        if how is Happening.DISMISSED:
+            incidents.set_dismissed(self._db, incident, at)
 
 
 def _targets(event: Event) -> set[Dataset] | None:

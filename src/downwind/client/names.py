@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from sqlalchemy import Connection
 
+from downwind.config.settings import matches_dataset
 from downwind.errors import UnknownNameError
 from downwind.model.dataset import DEFAULT_NAMESPACE, Dataset, parse_dataset
 from downwind.model.flow import STAR
 from downwind.store import catalog, subgraphs
+
+_A_SLIP = 0.88  # how alike two names must be
 
 
 def find_dataset(db: Connection, name: str | Dataset) -> Dataset | None:
@@ -35,6 +38,26 @@ def dataset(db: Connection, name: str | Dataset) -> Dataset:
     if found := find_dataset(db, name):
         return found
     raise _unknown("dataset", str(name), map(str, catalog.find_datasets(db)))
+
+
+def dataset_or_new(db: Connection, name: str | Dataset) -> Dataset:
+    """A dataset that nothing has recorded yet is taken as named, unless it looks like a slip for a known one."""
+    known = map(str, catalog.find_datasets(db)) if find_dataset(db, name) is None else None
+    if known is None or _near(str(name), known, _A_SLIP):
+        return dataset(db, name)
+    return (name if isinstance(name, Dataset) else parse_dataset(name)).undated()
+
+
+def matching(db: Connection, key: str) -> list[Dataset]:
+    """The datasets that a name or pattern in the configuration stands for."""
+    name = parse_dataset(key).undated().name
+    candidates = catalog.find_datasets(db, None if "*" in name or "?" in name else name)
+    return [each for each in candidates if matches_dataset(key, each)]
+
+
+def is_named(db: Connection, table: Dataset, column: str) -> bool:
+    """Whether a schema or some SQL shows that the column exists."""
+    return column in catalog.schemas(db, [table]).get(table, ()) or column in subgraphs.named_columns(db, table)
 
 
 def dataset_or_column(db: Connection, name: str) -> tuple[Dataset, str | None]:
@@ -77,15 +100,19 @@ def _refuse_several(name: str, kind: str, candidates: Sequence[str]) -> None:
         raise UnknownNameError(f"{name!r} could be any of {len(candidates)} {kind}s. Give more of one:\n{listed}{more}")
 
 
-def _unknown(kind: str, name: str, known: Iterable[str]) -> UnknownNameError:
+def _near(name: str, known: Iterable[str], cutoff: float = 0.6) -> list[str]:
     """Compares like with like: a name of two parts with the last two parts of each known name."""
     parts = name.count(".") + 1
-    endings: Mapping[str, str] = {".".join(full.lower().split(".")[-parts:]): full for full in known}
-    near = [endings[ending] for ending in get_close_matches(name.lower(), endings, n=3)]
-    if near:
+    endings = {".".join(full.lower().split(".")[-parts:]): full for full in known}
+    return [endings[ending] for ending in get_close_matches(name.lower(), endings, n=3, cutoff=cutoff)]
+
+
+def _unknown(kind: str, name: str, known: Iterable[str]) -> UnknownNameError:
+    every = sorted(known)
+    if near := _near(name, every):
         advice = f"Did you mean {' or '.join(near)}?"
-    elif endings:
-        advice = f"Some that are known: {', '.join(sorted(endings.values())[:5])}."
+    elif every:
+        advice = f"Some that are known: {', '.join(every[:5])}."
     else:
         advice = "Nothing is recorded in this store yet: run a DAG, or check DOWNWIND_STORE."
     return UnknownNameError(f"No {kind} is named {name!r}. {advice}")

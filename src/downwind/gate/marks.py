@@ -10,7 +10,7 @@ from downwind.gate.reach import Asker, Reach, Terrain, replaced
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, STAR, Flow, WriteMode
 from downwind.model.incident import WHOLE, Excuse, Mark, MarkKind
-from downwind.model.partition import subtract
+from downwind.model.partition import Partition, subtract
 from downwind.model.run import Fault, JobFlow, Run
 
 
@@ -85,7 +85,8 @@ def after_success(run: Run, before: Sequence[JobFlow], terrain: Terrain, asker: 
         {flow.target for flow in asker.flows} - {item.flow.target for item in before if item.flow.fills}
     )
     checks = [flow for flow in asker.flows if flow.tests]
-    tested = {source for flow in asker.flows for source in flow.sources} if checks else set()
+    # Which of a query's tables is the most downstream can change as the graph grows.
+    tested = {source for flow in asker.flows if flow.tests or (checks and flow.sql) for source in flow.sources}
     rebuilt = replaced(run.flows)
 
     def repairs(mark: Mark) -> bool:
@@ -130,8 +131,9 @@ def _is_its(mark: Mark, run: Run) -> bool:
 
 
 def _outputs(run: Run, lineage: Sequence[JobFlow]) -> list[tuple[str, Dataset]]:
-    """What a job writes, by instance. A view holds no rows, so it is never behind."""
+    """What a job writes, by instance. A view holds no rows, so it is never behind, unless the run dropped it."""
     views = {item.flow.target for item in lineage if item.flow.mode is WriteMode.VIEW}
+    views -= {flow.target for flow in run.flows if flow.mode is WriteMode.EMPTY}
     outputs = {(run.instance or item.instance, item.flow.target) for item in lineage if run.covers(item.instance)}
     return sorted(output for output in outputs if output[1] != RESULT and output[1] not in views)
 
@@ -163,7 +165,10 @@ def _clear(run: Run, marks: Iterable[Mark], whole: set[Dataset]) -> Effect:
     for mark in marks:
         if mark.logical_date and run.logical_date and mark.logical_date > run.logical_date:
             continue
-        if run.partition is not None:
+        left: tuple[Partition | None, ...]
+        if mark.dataset is None:
+            left = ()
+        elif run.partition is not None:
             left = subtract(mark.partition, run.partition)
         else:
             left = () if mark.partition is None or mark.dataset in whole else (mark.partition,)

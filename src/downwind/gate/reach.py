@@ -132,15 +132,25 @@ class Terrain:
     def _is_repair(self, mark: Mark, asker: Asker) -> bool:
         """Whether holding the job for this mark could keep the mark from ever being cleared."""
         if mark.kind in (MarkKind.CHECK, MarkKind.PERSON):
-            if any(flow.target == mark.dataset for flow in asker.flows):
+            if mark.dataset and not self._behind_views(mark.dataset).isdisjoint(flow.target for flow in asker.flows):
                 return True
-        elif mark.dataset in replaced(asker.flows):
+        elif mark.dataset in replaced(asker.flows) - {flow.target for flow in asker.flows if flow.read_first}:
             return True
         if mark.job is None or mark.job not in self._downstream(asker.job):
             return False
         if not mark.first or mark.job in self._run_after(asker.job):
             return True
         return mark.kind is MarkKind.FAILED and asker.stood_failed
+
+    def _behind_views(self, dataset: Dataset) -> set[Dataset]:
+        """A dataset and, if it is a view, the tables and views that it shows."""
+        found, pending = {dataset}, [dataset]
+        while pending:
+            if self.graph.is_view(view := pending.pop()):
+                fresh = {source for item in self.graph.writers[view] for source in item.flow.sources} - found
+                found |= fresh
+                pending += fresh
+        return found
 
     def _spread(self, mark: Mark) -> Iterator[Reach]:
         def onward(reach: Reach) -> Iterator[Reach | None]:
@@ -184,8 +194,11 @@ class Terrain:
         if STAR not in columns and misnamed(flow, self.graph):
             columns = WHOLE
         partition, excuse, view = reach.partition, reach.excuse, flow.mode is WriteMode.VIEW
-        if any(matches_dataset(key, reach.dataset) for key in self.settings(item.job).soft):
-            excuse = excuse or Excuse.SOFT
+        if soft := self.settings(item.job).soft:
+            read = self._behind_views(reach.dataset).intersection(reach.path)
+            excuse = excuse or (
+                Excuse.SOFT if any(matches_dataset(key, each) for key in soft for each in read) else None
+            )
         if not view and type(partition) is not type(like):
             if like is None and isinstance(partition, Range) and self._is_old_hole(reach.mark, partition):
                 excuse = excuse or Excuse.OLD_HOLE

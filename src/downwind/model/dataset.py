@@ -28,12 +28,14 @@ class Engine(NamedTuple):
 
 _POSTGRES = Engine("postgres", "postgres", 5432)
 _MYSQL = Engine("mysql", "mysql", 3306)
+_SQL_SERVER = Engine("mssql", "tsql", 1433)
 ENGINES = {
     "postgres": _POSTGRES,
     "postgresql": _POSTGRES,
     "mysql": _MYSQL,
     "mariadb": _MYSQL,
-    "mssql": Engine("mssql", "tsql", 1433),
+    "mssql": _SQL_SERVER,
+    "sqlserver": _SQL_SERVER,
     "oracle": Engine("oracle", "oracle", 1521),
     "redshift": Engine("redshift", "redshift", 5439),
     "trino": Engine("trino", "trino", 8080),
@@ -49,8 +51,14 @@ ENGINES = {
 }
 _SCHEME_ALIASES = {"s3a": "s3", "s3n": "s3", "gcs": "gs", "local": "file"}
 _DATABASE_FILE = re.compile(r"(.*\.(?:duckdb|ddb|db|sqlite3?))/(.+)", re.IGNORECASE)
-# Airflow rewrites `duckdb:///path` as `duckdb:/path`.
-_URI = re.compile(r"([A-Za-z][\w+.-]+):(?://(?:[^/]*@)?|(?=/))([^/?#]*)([^?#]*)")
+_URI = re.compile(
+    r"""(?:jdbc:)?([A-Za-z][\w+.-]+):
+    (?: // (?: ([^/:@]*) (?: :(?!\d+[/;])[^@]* )? (?:@[^/@]*)*? @(?![^/]*@) )?  # a password may have a slash
+      | (?=/) )  # Airflow rewrites duckdb:///path as duckdb:/path
+    ([^/?\#;]*) [^/?\#]* ([^?\#]*)""",
+    re.VERBOSE,
+)
+_CONTAINER_AS_USER = frozenset({"abfs", "abfss", "wasb", "wasbs"})
 _PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|([^.]+)')
 
 _MONTH, _DAY, _HOUR = r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])", r"(?:[01]\d|2[0-3])"
@@ -145,7 +153,10 @@ def parse_dataset(text: str, *, dialect: str | None = None, namespace: str = DEF
         )
     if uri := _URI.match(text):
         scheme = uri[1].lower().partition("+")[0]
-        return _from_uri(_SCHEME_ALIASES.get(scheme, scheme), uri[2], unquote(uri[3]))
+        container = f"{uri[2]}@" if uri[2] and scheme in _CONTAINER_AS_USER else ""
+        return _from_uri(
+            _SCHEME_ALIASES.get(scheme, scheme), container + uri[3], unquote(re.sub(r";\w+=.*", "", uri[4]))
+        )
     if "/" in text:
         return Dataset("file", text.removeprefix("./").rstrip("/") or "/")
     return Dataset(namespace, _table_name(text, dialect))
@@ -167,6 +178,8 @@ def _from_uri(scheme: str, authority: str, path: str) -> Dataset:
         return _in_database_file(engine, authority + path)
     if scheme == "bigquery":
         return Dataset("bigquery", (authority + path).replace("/", "."))
+    if not path:
+        return Dataset(engine.scheme, authority.lower())
     host, _, port = authority.rpartition(":")
     namespace = server_namespace(engine, host, int(port)) if port.isdecimal() else server_namespace(engine, authority)
     return Dataset(namespace, _table_name(path[1:].replace("/", "."), engine.dialect))

@@ -107,6 +107,7 @@ class Flow:
     opaque: str = ""  # why every output must be taken to depend on all of every source
     positional: bool = False  # the target's columns are unknown, so edges carry the query's own names
     tests: bool = False  # a check of its sources
+    read_first: bool = False  # its run reads the target before it replaces it
     sql: str = field(default="", compare=False)  # without literals or comments
     recipe: Recipe | None = field(default=None, compare=False)
 
@@ -116,6 +117,10 @@ class Flow:
         edges = (edge for edge in self.edges if not edge.later)
         vague = (e.ambiguous or e.source.name == STAR or (e.direct and e.target.name == STAR) for e in edges)
         return not (self.opaque or self.positional or any(vague))
+
+    @property
+    def touches_data(self) -> bool:
+        return bool(self.sources) or self.target != RESULT
 
     @property
     def fills(self) -> bool:

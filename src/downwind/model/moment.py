@@ -52,8 +52,11 @@ def parse_duration(text: str) -> timedelta:
 
 
 def parse_past(text: str) -> datetime:
-    """An instant, or a duration before now."""
-    return now() - parse_duration(text) if _AMOUNT.match(text.strip().lower()) else parse_instant(text)
+    """An instant that has passed, or a duration before now."""
+    instant = now() - parse_duration(text) if _AMOUNT.match(text.strip().lower()) else parse_instant(text)
+    if instant > now():
+        raise InputError(f"{text} is in the future. Times are in UTC unless they say otherwise.")
+    return instant
 
 
 def show_duration(duration: timedelta) -> str:

@@ -39,7 +39,7 @@ def names_of(node: exp.Expr, statement: Statement) -> frozenset[str]:
     """The functions that a node calls. sqlglot renames many, so the spelling is taken from the text."""
     kind: type = type(node)
     start = node.meta_get("start")
-    if start is not None:
+    if start is not None and kind.__name__ != "TableArgument":
         return _as_spelt(kind, statement.parsed[start : node.meta_get("end") + 1])
     if isinstance(node, (exp.Anonymous, exp.AnonymousAggFunc, exp.ParameterizedAgg)):
         return _as_spelt(kind, node.name)

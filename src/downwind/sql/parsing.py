@@ -83,7 +83,9 @@ def _tree(sql: str, name: str | None) -> exp.Expr | None:
         trees = dialect.parser(max_nodes=_NODES_PER_TOKEN * len(tokens) + 10_000).parse(tokens, sql)
     except RecursionError:
         raise
-    except Exception:  # its builders fail in many ways on odd arguments, and each message may quote the SQL
+    except Exception as error:  # its builders fail in many ways on odd arguments, and each message may quote the SQL
+        if isinstance(error.__cause__, RecursionError):  # as later versions report it
+            raise RecursionError from None
         return None
     return trees[0] if len(trees) == 1 and not isinstance(trees[0], exp.Command) else None
 

@@ -96,7 +96,8 @@ def match_recognize(match: exp.Expr, outer: Scope) -> Source:
     # A pattern variable stands for some rows of the input.
     scope.qualifiers = {column.table.lower(): [source] for column in match.find_all(exp.Column)}
     measures = match.args.get("measures") or []
-    others = [part for part in children(match) if not isinstance(part, (exp.MatchRecognizeMeasure, exp.TableAlias))]
+    parts = (part for part in children(match) if part is not match.this)
+    others = [part for part in parts if not isinstance(part, (exp.MatchRecognizeMeasure, exp.TableAlias))]
     scope.rows.add(EdgeKind.FILTER, values_of(others, scope))
     keys = [(key.name.lower(), value_of(key, scope)) for key in match.args.get("partition_by") or ()]
     made = [(measure.this.alias.lower(), value_of(measure.this, scope)) for measure in measures]

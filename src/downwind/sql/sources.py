@@ -9,7 +9,7 @@ from downwind.sql.dialects import TSQL, USING_IN_PLACE
 from downwind.sql.expressions import causes_of, value_of
 from downwind.sql.origins import CONSTANT, either, unite
 from downwind.sql.parsing import UnfollowedError
-from downwind.sql.pivots import pivoted
+from downwind.sql.pivots import match_recognize, pivoted
 from downwind.sql.relations import GAP, Relation
 from downwind.sql.scopes import Member, Scope, Source
 from downwind.sql.session import Name
@@ -81,6 +81,11 @@ def _source(node: exp.Expr, scope: Scope) -> Source:
         return Source(alias, relation.renamed(names))
     if isinstance(node, exp.Lateral) and isinstance(this, exp.Query):
         return Source(alias or this.alias.lower(), scope.query(this).renamed(names or alias_columns(this)))
+    if isinstance(node, exp.MatchRecognize):  # later versions of sqlglot put it here, and not on the query
+        inner = scope.child()
+        inner.rows = scope.rows
+        attach(this, inner)
+        return match_recognize(node, inner)
     if isinstance(node, (exp.Final, exp.Stream)):
         return _source(this.unnest() if isinstance(node, exp.Stream) else this, scope)
     if isinstance(node, exp.Pivot) and not isinstance(this, exp.AtIndex):

@@ -11,9 +11,9 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, make_url, text
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError
 
-from downwind.errors import InputError, StoreError
+from downwind.errors import InputError, StoreBusyError, StoreError
 
 FORMAT = "0001"
 """The newest migration."""
@@ -79,6 +79,8 @@ class Database:
                     connection.exec_driver_sql(f"SET LOCAL jit = off; SET LOCAL lock_timeout = {limit}")
                 connection.exec_driver_sql(opening)
                 yield connection
+        except DataError as error:
+            raise InputError(f"The store cannot hold this: {str(error.orig).splitlines()[0]}") from None
         except DBAPIError as error:
             raise self._error(error.orig) from error
 
@@ -134,15 +136,21 @@ class Database:
                     connection.exec_driver_sql("PRAGMA journal_mode = WAL")
                 return
             except DBAPIError as error:
-                busy = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
-                if not busy or time.monotonic() > deadline:
+                if not _is_busy(error.orig) or time.monotonic() > deadline:
                     raise self._error(error.orig) from error
                 time.sleep(0.02)
 
     def _error(self, cause: BaseException | None) -> StoreError:
+        if _is_busy(cause):
+            return StoreBusyError(f"The store {shown(self.url)} was locked by another writer for {self._timeout:g}s.")
         fix = "the file's folder exists and can be written" if self._sqlite else "the server is up"
         reason = str(cause).strip().partition("\n")[0]
         return StoreError(f"Cannot use the store {shown(self.url)}: {reason}. Check DOWNWIND_STORE, and that {fix}.")
+
+
+def _is_busy(error: BaseException | None) -> bool:
+    state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+    return state == "55P03" or getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
 
 
 def _dispose(engine: Engine, pid: int) -> None:

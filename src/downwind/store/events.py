@@ -150,6 +150,22 @@ def next_incident(db: Connection, event: Event) -> int | None:
     return db.execute(select(events.c.incident_id).where(*later).order_by(events.c.at, events.c.id).limit(1)).scalar()
 
 
+def endings(db: Connection, incident: int, start: datetime) -> list[Event]:
+    """The times that a person resolved or dismissed an incident, from an instant on."""
+    by_people = events.c.kind.in_([Happening.RESOLVED.value, Happening.DISMISSED.value])
+    return list(db.execute(_SINCE.where(by_people, events.c.incident_id == incident), {"start": start}))
+
+
+def root_cause(db: Connection, job: str, at: datetime) -> str:
+    """Follow holds back to the job that did not merely wait for another."""
+    ended = events.c.kind.in_([*_ENDINGS, Status.HELD.value]), events.c.at <= at
+    latest = select(events.c.cause).join(jobs).where(*ended).order_by(events.c.at.desc(), events.c.id.desc()).limit(1)
+    seen = {job}
+    while (earlier := db.scalar(latest.where(jobs.c.name == job))) and earlier not in seen:
+        seen.add(job := earlier)
+    return job
+
+
 def set_incident(db: Connection, event_id: int, incident: int) -> None:
     db.execute(update(events).where(events.c.id == event_id).values(incident_id=incident))
 

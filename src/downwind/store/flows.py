@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, insert, or_, select, update
+from sqlalchemy import Connection, func, insert, or_, select, update
 
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, Column, Edge, EdgeKind, Flow, WriteMode
@@ -22,9 +22,8 @@ _MOST_SQL = 100_000
 _KNOWN = select(flows.c.id, flows.c.fingerprint, flows.c.sql).where(
     flows.c.job_id == OF_JOB, flows.c.fingerprint.in_(AMONG)
 )
-_BARE = select(flows.c.id, flows.c.target_id, flows.c.mode, flows.c.opaque, flows.c.positional, flows.c.tests).where(
-    flows.c.id.in_(AMONG)
-)
+_FLAGS = ("opaque", "positional", "tests", "read_first")  # in the order of a Flow's fields
+_BARE = select(flows.c.id, flows.c.target_id, flows.c.mode, *flows.c[_FLAGS]).where(flows.c.id.in_(AMONG))
 _WITH_SQL = _BARE.add_columns(flows.c.sql)
 _SOURCES = select(sources).where(sources.c.flow_id.in_(AMONG))
 _EDGES = select(edges).where(edges.c.flow_id.in_(AMONG))
@@ -70,6 +69,14 @@ def load(db: Connection, ids: Iterable[int], *, with_edges: bool = True) -> dict
     }
 
 
+def definition(db: Connection, view: Dataset) -> Flow | None:
+    """The latest statement that created a materialized view, whether or not its job is still there."""
+    created = func.lower(flows.c.sql).like("create%materialized view%")
+    which = flows.c.target_id == catalog.dataset_ids(db, [view]).get(view, 0), created
+    latest = select(flows.c.id).where(*which).order_by(flows.c.ran_at.desc().nulls_last(), flows.c.id.desc())
+    return next(iter(load(db, db.scalars(latest.limit(1))).values()), None)
+
+
 def note_ran(db: Connection, ids: Iterable[int], at: datetime) -> None:
     for batch in batches(ids):
         db.execute(_RAN, {"among": batch, "end": at})
@@ -83,9 +90,7 @@ def _insert(db: Connection, job_id: int, fingerprint: str, flow: Flow) -> int:
         "fingerprint": fingerprint,
         "target_id": ids.get(flow.target),
         "mode": flow.mode.value,
-        "opaque": flow.opaque,
-        "positional": flow.positional,
-        "tests": flow.tests,
+        **{name: getattr(flow, name) for name in _FLAGS},
         "sql": flow.sql[:_MOST_SQL],
     }
     flow_id = int(db.execute(insert(flows).values(values).returning(flows.c.id)).scalar_one())
@@ -138,5 +143,5 @@ def _edge(row: AnyRow, names: Mapping[int, Dataset], target: Dataset) -> Edge:
 
 def _fingerprint(flow: Flow) -> str:
     joined = sorted(json.dumps([edge.source, edge.target.name, edge.kind, _detail(edge)]) for edge in flow.edges)
-    parts = [flow.target, flow.mode, sorted(flow.sources), joined, flow.opaque, flow.positional, flow.tests]
+    parts = [flow.target, flow.mode, sorted(flow.sources), joined, *(getattr(flow, name) for name in _FLAGS)]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]

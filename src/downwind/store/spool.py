@@ -8,10 +8,12 @@ import os
 import time
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import URL
 
+from downwind.errors import StoreError
 from downwind.model.run import Run
 from downwind.store.codec import decode_run, encode_run
 from downwind.store.database import default_file, shown
@@ -42,19 +44,22 @@ class Spool:
         return sorted(self.folder.glob("*.damaged"))
 
     def drain(self, record: Callable[[Sequence[Run]], object], most: int) -> int:
-        """Record the oldest runs, and only then remove their files."""
-        runs: dict[Path, Run] = {}
-        for path in self.waiting()[:most]:
-            try:
-                runs[path] = decode_run(path.read_bytes())
-            except FileNotFoundError:
-                continue
-            except ValueError:
-                log.warning(
-                    "A spooled run cannot be read, and was set aside: %s", path.rename(path.with_suffix(".damaged"))
-                )
-        if runs:
-            record(list(runs.values()))
-        for path in runs:
+        """Record the oldest runs, and only then remove their files. Returns how many it recorded."""
+        paths = self.waiting()[:most]
+        return self._drain(record, paths) if paths else 0
+
+    def _drain(self, record: Callable[[Sequence[Run]], object], paths: Sequence[Path]) -> int:
+        try:
+            record([decode_run(path.read_bytes()) for path in paths])
+        except StoreError:
+            raise
+        except Exception as error:  # one run that cannot be read or recorded must not stop the others for ever
+            if len(paths) > 1:
+                return sum(self._drain(record, [path]) for path in paths)
+            with suppress(OSError):  # another process has drained it, or it is another user's
+                aside = paths[0].rename(paths[0].with_suffix(".damaged"))
+                log.warning("A spooled run cannot be recorded (%s), and was set aside: %s", type(error).__name__, aside)
+            return 0
+        for path in paths:
             path.unlink(missing_ok=True)
-        return len(runs)
+        return len(paths)

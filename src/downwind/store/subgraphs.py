@@ -14,7 +14,7 @@ from downwind.model.partition import parse_partition
 from downwind.model.run import JobFlow, Status
 from downwind.store import catalog
 from downwind.store import flows as stored_flows
-from downwind.store.queries import AMONG, START, AnyRow, among, batches, during, stands, stood
+from downwind.store.queries import AMONG, END, START, AnyRow, among, batches, during, stands, stood
 from downwind.store.tables import FOREVER, datasets, edges, events, flows, jobs, links, sources, spans
 
 Nodes = set[int]
@@ -28,11 +28,19 @@ def _walk(near: str, far: str) -> Executable:
 
 
 _UP, _DOWN = _walk("downstream", "upstream"), _walk("upstream", "downstream")
+_ADDING = [WriteMode.APPEND.value, WriteMode.MERGE.value]
 _SPANS = (
     select(spans.c.job_id, spans.c.instance, spans.c.flow_id, spans.c.declared, spans.c.observed, spans.c.scanned)
     .where(spans.c.job_id.in_(AMONG), stood(spans))
     .order_by(spans.c.id)
 )
+_IS_REDEFINED = (
+    (flows.c.mode == WriteMode.VIEW.value)
+    & flows.c.ran_at.is_not(None)
+    & datasets.c.reset_at.is_not(None)
+    & (flows.c.ran_at < datasets.c.reset_at)
+)
+_REDEFINED = select(flows.c.id).join(datasets).where(flows.c.id.in_(AMONG), _IS_REDEFINED, datasets.c.reset_at <= END)
 
 
 def upstream(db: Connection, start: Collection[int], at: datetime | None = None) -> Nodes:
@@ -74,10 +82,13 @@ def job_ids(nodes: Iterable[int]) -> list[int]:
 def load(
     db: Connection, nodes: Nodes, at: datetime | None = None, *, with_edges: bool = True, with_partitions: bool = False
 ) -> Subgraph:
-    """The lineage of the jobs among `nodes`, now or at an instant."""
+    """The lineage of the jobs among `nodes`, now or at an instant. Of a view's definitions, the latest counts."""
     found = catalog.jobs_by_id(db, job_ids(nodes))
     rows = among(db, _SPANS, found, **during(at))
     loaded = stored_flows.load(db, (row[2] for row in rows), with_edges=with_edges)
+    views = (id_ for id_, flow in loaded.items() if flow.mode is WriteMode.VIEW)
+    gone = {row[0] for row in among(db, _REDEFINED, views, end=at or FOREVER)}
+    rows = [row for row in rows if row[2] not in gone]
     return Subgraph(
         (JobFlow(found[job].name, instance, loaded[flow], *origin) for job, instance, flow, *origin in rows),
         {job.name: job for job in found.values()},
@@ -89,21 +100,24 @@ def contents(db: Connection, start: Iterable[int]) -> Subgraph:
     """The flows that these datasets' rows may have come through, to their sources.
 
     Besides today's lineage, a table holds what earlier flows put there since it was last replaced or
-    emptied: those that were retired, and all of them if SQL still adds to it.
+    emptied: those that added to it or were retired, and all of them if SQL still adds to it.
     """
     current = flows.alias()
     added_to = (
         select(current.c.id)
         .join(standing := spans.alias(), standing.c.flow_id == current.c.id)
         .where(current.c.target_id == flows.c.target_id, standing.c.until == FOREVER)
-        .where(current.c.mode.in_([WriteMode.APPEND.value, WriteMode.MERGE.value]))
+        .where(current.c.mode.in_(_ADDING))
         .exists()
     )
     not_reset = or_(datasets.c.reset_at.is_(None), flows.c.ran_at >= datasets.c.reset_at)
     query = (
         select(flows.c.id, jobs.c.name, spans.c.observed, spans.c.scanned)
         .select_from(flows.join(spans).join(datasets).join(jobs, jobs.c.id == flows.c.job_id))
-        .where(or_(stands(spans), spans.c.observed & not_reset & or_(spans.c.retired, added_to)))
+        .where(
+            or_(stands(spans), spans.c.observed & not_reset & or_(spans.c.retired, flows.c.mode.in_(_ADDING), added_to))
+        )
+        .where(~_IS_REDEFINED)
     )
     found: dict[int, AnyRow] = {}
     seen = set(frontier := set(start))

@@ -97,6 +97,7 @@ flows = Table(
     _required("opaque"),
     _required("positional", Boolean),
     _required("tests", Boolean),
+    _required("read_first", Boolean),
     _required("sql"),
     Column("recipe", Json),
     Column("ran_at", Instant),

@@ -99,6 +99,7 @@ def upgrade() -> None:
         sa.Column("opaque", sa.Text(), nullable=False),
         sa.Column("positional", sa.Boolean(), nullable=False),
         sa.Column("tests", sa.Boolean(), nullable=False),
+        sa.Column("read_first", sa.Boolean(), nullable=False),
         sa.Column("sql", sa.Text(), nullable=False),
         sa.Column("recipe", sa.JSON()),
         sa.Column("ran_at", sa.BigInteger()),

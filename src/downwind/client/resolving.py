@@ -1,0 +1,51 @@
+"""Assembling an activity with what the store knows: schemas, definitions, and which table is downstream of which."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from sqlalchemy import Connection
+
+from downwind.client.assembly import Activity, Assembled, assemble
+from downwind.model.dataset import Dataset
+from downwind.model.flow import RESULT, Flow
+from downwind.store import catalog, flows, subgraphs
+
+
+def resolve(db: Connection | None, activity: Activity) -> Assembled:
+    """Without the store, the flows lack only what it would add.
+
+    SQL that touched no dataset gives one empty flow: a run seen to do nothing is not a run that was not seen.
+    """
+    found = _resolve(db, activity)
+    return found._replace(flows=(Flow(RESULT),)) if activity.statements and not found.flows else found
+
+
+def _resolve(db: Connection | None, activity: Activity) -> Assembled:
+    tested = {source for flow in assemble(Activity(activity.tests), lambda _: None).flows for source in flow.sources}
+    if db is None:
+        return assemble(replace(activity, checks=activity.checks | tested), lambda _: None)
+    checked = replace(activity, checks=activity.checks | _most_downstream(db, tested))
+    found = assemble(checked, lambda table: catalog.schemas(db, [table]).get(table))
+    followed = tuple(_as_defined(db, flow) for flow in found.flows)
+    settled = {old.opaque for old in found.flows} - {new.opaque for new in followed}
+    problems = (problem for problem in found.problems if not any(why and why in problem for why in settled))
+    return found._replace(flows=followed, problems=tuple(problems))
+
+
+def _as_defined(db: Connection, flow: Flow) -> Flow:
+    """Refreshing a materialized view runs the query that defined it."""
+    if flow.sql[:8].lower() == "refresh " and (defined := flows.definition(db, flow.target)):
+        return replace(flow, sources=defined.sources, edges=defined.edges, opaque=defined.opaque)
+    return flow
+
+
+def _most_downstream(db: Connection, datasets: Collection[Dataset]) -> set[Dataset]:
+    """Those that feed none of the others, except in a cycle."""
+    if len(datasets) < 2:
+        return set(datasets)
+    ids = catalog.dataset_ids(db, datasets)
+    above = {dataset: subgraphs.upstream(db, [id_]) for dataset, id_ in ids.items()}
+    feeding = {one for one in ids for other in ids if ids[one] in above[other] and ids[other] not in above[one]}
+    return set(datasets) - feeding
