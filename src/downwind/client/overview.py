@@ -60,7 +60,7 @@ def overview(db: Connection, config: Config) -> Overview:
         tuple(oldest_first(terrain.incidents.values())),
         terrain.marks,
         tuple(sorted(jobs, key=lambda job: job.verdict.action is not Action.BLOCK)),
-        tuple(consumers_of(terrain.reached(), config)),
+        tuple(consumers_of(terrain.spread.at, config)),
         tuple(recovery_plan(terrain)),
         tuple(overrides),
         len(subgraphs.everything(db)),

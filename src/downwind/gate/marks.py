@@ -6,12 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from downwind.gate.reach import Asker, Reach, Terrain, replaced
+from downwind.gate.reach import Asker, Inheritance, Terrain, replaced
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, STAR, Flow, WriteMode
 from downwind.model.incident import WHOLE, Excuse, Mark, MarkKind
 from downwind.model.partition import Partition, subtract
 from downwind.model.run import Fault, JobFlow, Run
+
+Reason = tuple[int, Excuse | None, tuple[Dataset, ...]]
+"""An incident that holds a job, whether it only warns, and the path that it came by."""
 
 
 @dataclass(slots=True)
@@ -55,8 +58,7 @@ def after_failure(
 
 def after_hold(run: Run, lineage: Sequence[JobFlow], terrain: Terrain, asker: Asker) -> Effect:
     """Mark all that the job writes, once for each incident that reaches it or its cause."""
-    arrivals = [arrival for arrival in terrain.arrivals(asker) if not arrival.repair]
-    reasons = [(a.at_input.mark.incident, a.at_output.excuse, a.at_input.path) for a in arrivals]
+    reasons = _reaching(terrain, asker)
     if run.cause:
         reasons += _of_cause(run, run.cause, terrain)
     best: dict[int, tuple[Excuse | None, tuple[Dataset, ...]]] = {}
@@ -98,8 +100,9 @@ def after_success(run: Run, before: Sequence[JobFlow], terrain: Terrain, asker: 
 
     whole = {flow.target for flow in asker.flows if flow.mode is WriteMode.REPLACE}
     effect = _clear(run, filter(repairs, standing), whole)
-    outputs, effect.incidents = terrain.inherited(asker)
-    return effect.leave(_merged(run, outputs), standing)
+    inheritance = terrain.inherited(asker)
+    effect.incidents = inheritance.consumed
+    return effect.leave(_merged(run, inheritance), standing)
 
 
 def after_retirement(job: str, instance: str | None, targets: set[Dataset] | None, standing: Sequence[Mark]) -> Effect:
@@ -147,16 +150,21 @@ def _faults(run: Run, lineage: Sequence[JobFlow]) -> Sequence[Fault]:
     return [Fault(dataset, WHOLE) for dataset in sorted({source for flow in flows for source in flow.sources})]
 
 
-def _of_cause(run: Run, cause: str, terrain: Terrain) -> list[tuple[int, Excuse | None, tuple[Dataset, ...]]]:
+def _of_cause(run: Run, cause: str, terrain: Terrain) -> list[Reason]:
     """The incidents that stopped `cause`: those it left marks for, or else those that are holding it."""
     marks = [mark for mark in terrain.marks if mark.job == cause and mark.kind is not MarkKind.INHERITED]
     marks = [mark for mark in marks if mark.host_run == run.host_run != ""] or marks
     if marks:
         return [(m.incident, m.excuse, (*m.trail, m.dataset) if m.dataset else m.trail) for m in marks]
-    asker = Asker(cause, [item.flow for item in terrain.graph.flows_of[cause]], run.partition)
-    return [
-        (a.at_input.mark.incident, a.at_output.excuse, a.at_input.path) for a in terrain.arrivals(asker) if not a.repair
-    ]
+    return _reaching(terrain, Asker(cause, [item.flow for item in terrain.graph.flows_of[cause]], run.partition))
+
+
+def _reaching(terrain: Terrain, asker: Asker) -> list[Reason]:
+    arrivals = sorted(
+        (each for each in terrain.arrivals(asker) if not each.repair), key=lambda each: len(each.mark.trail)
+    )
+    nearest = {(each.mark.incident, each.excuse): each for each in arrivals}
+    return [(incident, excuse, terrain.path(each)) for (incident, excuse), each in nearest.items()]
 
 
 def _clear(run: Run, marks: Iterable[Mark], whole: set[Dataset]) -> Effect:
@@ -178,14 +186,18 @@ def _clear(run: Run, marks: Iterable[Mark], whole: set[Dataset]) -> Effect:
     return effect
 
 
-def _merged(run: Run, outputs: Iterable[Reach]) -> Iterator[Mark]:
+def _merged(run: Run, inheritance: Inheritance) -> Iterator[Mark]:
     """One mark for each incident, dataset and excuse, unless a mark with no excuse says as much."""
     marks: dict[tuple[int, Dataset, Excuse | None], Mark] = {}
-    for reach in outputs:
-        key = reach.mark.incident, reach.dataset, reach.excuse
-        fresh = _mark(run, reach.mark.incident, MarkKind.INHERITED, reach.dataset, reach.excuse)
-        known = marks.get(key) or replace(fresh, columns=frozenset(), written=True, trail=reach.path[:-1])
-        columns = known.columns | reach.columns
+    for source, reach in inheritance.outputs:
+        key = source.incident, reach.dataset, reach.excuse
+        known = marks.get(key) or replace(
+            _mark(run, source.incident, MarkKind.INHERITED, reach.dataset, reach.excuse),
+            columns=frozenset(),
+            written=True,
+            trail=inheritance.spread.path(source, reach)[:-1],
+        )
+        columns = known.columns | {reach.column}
         marks[key] = replace(known, columns=WHOLE if STAR in columns else columns)
     for (incident, dataset, excuse), mark in marks.items():
         hard = marks.get((incident, dataset, None))

@@ -2,41 +2,18 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from downwind.config.settings import Config, matches_dataset
-from downwind.graph.subgraph import Partitioning, Subgraph, carry, misnamed, only_emptied
+from downwind.gate.spread import Reach, Spread
+from downwind.graph.subgraph import Partitioning, Place, Subgraph, carry, misnamed, only_emptied
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, STAR, Flow, WriteMode
 from downwind.model.incident import WHOLE, Excuse, Incident, Mark, MarkKind
 from downwind.model.partition import Partition, Range, meet
 from downwind.model.run import JobFlow
-
-
-@dataclass(frozen=True, slots=True)
-class Reach:
-    """A mark, as far as it has travelled."""
-
-    mark: Mark
-    dataset: Dataset
-    columns: frozenset[str]
-    partition: Partition | None
-    excuse: Excuse | None
-    at_risk: bool = False
-    previous: Reach | None = None
-
-    @property
-    def path(self) -> tuple[Dataset, ...]:
-        path: list[Dataset] = []
-        step: Reach | None = self
-        while step:
-            path += [] if path[-1:] == [step.dataset] else [step.dataset]
-            step = step.previous
-        return (*self.mark.trail, *reversed(path))
 
 
 class Asker(NamedTuple):
@@ -49,13 +26,21 @@ class Asker(NamedTuple):
 
 
 class Arrival(NamedTuple):
-    """A mark at one of a job's inputs, and what the flow that reads it makes of it."""
+    """A mark at one of a job's inputs."""
 
+    mark: Mark
     at_input: Reach
-    at_output: Reach
-    flow: Flow
+    excuse: Excuse | None  # once it has entered the job
     repair: bool
     through: str | None = None
+
+
+class Inheritance(NamedTuple):
+    """What a run takes from the marks on its inputs."""
+
+    outputs: list[tuple[Mark, Reach]]
+    consumed: set[int]  # the incidents whose data it read
+    spread: Spread
 
 
 class Terrain:
@@ -69,19 +54,22 @@ class Terrain:
         self.carries: Callable[[Dataset], bool] = cache(lambda dataset: not config.ignores(dataset))
         self._downstream = cache(lambda job: graph.downstream_jobs(job, self.carries))
         self._run_after = cache(graph.run_after)
-        self._reached: dict[Dataset, list[Reach]] | None = None
+        self._misnamed = cache(lambda flow: misnamed(flow, graph))
+
+    @cached_property
+    def spread(self) -> Spread:
+        """Every dataset that is marked or at risk."""
+        return Spread(self.marks, self._starts, self._onward)
+
+    @cached_property
+    def places(self) -> Mapping[str, Place]:
+        return self.graph.places(self.carries)
+
+    def path(self, arrival: Arrival) -> tuple[Dataset, ...]:
+        return self.spread.path(arrival.mark, arrival.at_input)
 
     def stands_failed(self, job: str) -> bool:
         return any(mark.job == job and mark.kind is MarkKind.FAILED for mark in self.marks)
-
-    def reached(self) -> Mapping[Dataset, list[Reach]]:
-        """Every dataset that is marked or at risk."""
-        if self._reached is None:
-            self._reached = {}
-            for mark in self.marks:
-                for reach in self._spread(mark):
-                    self._reached.setdefault(reach.dataset, []).append(reach)
-        return self._reached
 
     def arrivals(self, asker: Asker) -> list[Arrival]:
         """The marks that reach a job. One that only empties a table takes those of the jobs that fill it."""
@@ -92,55 +80,68 @@ class Terrain:
         for job in sorted(fillers - {asker.job}):
             flows = [item.flow for item in self.graph.flows_of[job]]
             found += [
-                arrival._replace(through=job, repair=arrival.repair or self._is_repair(arrival.at_input.mark, asker))
+                arrival._replace(
+                    through=job, repair=arrival.repair or self._is_repair(arrival.mark, asker, reaches=False)
+                )
                 for arrival in self._arrivals(Asker(job, flows, asker.partition, self.stands_failed(job)))
-                if not self._is_own(arrival.at_input.mark, asker.job)
+                if not self._is_own(arrival.mark, asker.job)
             ]
         return found
 
-    def inherited(self, asker: Asker) -> tuple[list[Reach], set[int]]:
-        """What a run's outputs take from the marks on its inputs, and the incidents whose data it read."""
-        kept = [m for m in self.marks if not self._is_own(m, asker.job) and not self._is_repair(m, asker)]
-        own = Subgraph(JobFlow(asker.job, "", flow) for flow in asker.flows)
-        outputs: list[Reach] = []
-        consumed: set[int] = set()
+    def inherited(self, asker: Asker) -> Inheritance:
+        """Only marks are inherited, and not risk: those on its inputs, behind views of them, or on its own tables."""
+        own = Subgraph(JobFlow(asker.job, "", flow) for flow in asker.flows if flow.mode is not WriteMode.VIEW)
+        read: dict[Reach, list[Reach]] = {}
 
-        def onward(reach: Reach) -> Iterator[Reach | None]:
+        def onward(reach: Reach) -> Iterator[Reach]:
             for item in self.graph.readers[reach.dataset]:
                 if item.flow.mode is WriteMode.VIEW:
-                    yield self._cross(reach, item, None)
+                    yield from filter(self._goes_on, self._cross(reach, item, None))
             for item in own.readers[reach.dataset]:
-                if item.flow.mode is not WriteMode.VIEW and (output := self._enter(reach, item.flow, asker)):
-                    consumed.add(reach.mark.incident)
-                    outputs.extend([output] if item.flow.fills and self.carries(output.dataset) else [])
-                    yield output
+                if outputs := self._enter(reach, item.flow, asker):
+                    filled = [output for output in outputs if item.flow.fills and self._goes_on(output)]
+                    read.setdefault(reach, []).extend(filled)
+                    yield from filled
 
-        for mark in kept:
-            deque(self._walk(mark, onward), maxlen=0)
-        return outputs, consumed
+        spread = Spread(self.marks, self._starts, onward)
+        found = Inheritance([], set(), spread)
+        for reach, outputs in read.items():
+            for mark in spread.marks(reach):
+                if not self._is_own(mark, asker.job) and not self._is_repair(mark, asker):
+                    found.consumed.add(mark.incident)
+                    found.outputs.extend((mark, output) for output in outputs)
+        return found
 
     def _arrivals(self, asker: Asker) -> Iterator[Arrival]:
+        repairs: dict[int, bool] = {}
         for flow in asker.flows:
-            for source in sorted(flow.sources):
-                for reach in self.reached().get(source, ()):
-                    if not self._is_own(reach.mark, asker.job) and (output := self._enter(reach, flow, asker)):
-                        yield Arrival(reach, output, flow, self._is_repair(reach.mark, asker))
+            for reach in (reach for source in sorted(flow.sources) for reach in self.spread.at.get(source, ())):
+                for output in self._enter(reach, flow, asker)[:1]:
+                    for mark in self.spread.marks(reach):
+                        if not self._is_own(mark, asker.job):
+                            if mark.id not in repairs:
+                                repairs[mark.id] = self._is_repair(mark, asker)
+                            yield Arrival(mark, reach, output.excuse, repairs[mark.id])
 
     def _is_own(self, mark: Mark, job: str) -> bool:
         return job in (mark.job, self.incidents[mark.incident].job)
 
-    def _is_repair(self, mark: Mark, asker: Asker) -> bool:
+    def _is_repair(self, mark: Mark, asker: Asker, *, reaches: bool = True) -> bool:
         """Whether holding the job for this mark could keep the mark from ever being cleared."""
+        if mark.job in self._run_after(asker.job):
+            return True
         if mark.kind in (MarkKind.CHECK, MarkKind.PERSON):
-            if mark.dataset and not self._behind_views(mark.dataset).isdisjoint(flow.target for flow in asker.flows):
-                return True
-        elif mark.dataset in replaced(asker.flows) - {flow.target for flow in asker.flows if flow.read_first}:
+            behind = self._behind_views(mark.dataset) if mark.dataset else set()
+            return any(flow.target in behind for flow in asker.flows)
+        its = [flow for flow in asker.flows if flow.target == mark.dataset]
+        if its and replaced(its) and not any(flow.read_first for flow in its):
             return True
-        if mark.job is None or mark.job not in self._downstream(asker.job):
+        if mark.first and not asker.stood_failed:
             return False
-        if not mark.first or mark.job in self._run_after(asker.job):
-            return True
-        return mark.kind is MarkKind.FAILED and asker.stood_failed
+        if not reaches:
+            return mark.job in self._downstream(asker.job)
+        # The mark's job is upstream, so it is downstream too only if they are in one cycle.
+        return self.places[mark.job or asker.job].cycle == self.places[asker.job].cycle
 
     def _behind_views(self, dataset: Dataset) -> set[Dataset]:
         """A dataset and, if it is a view, the tables and views that it shows."""
@@ -152,62 +153,50 @@ class Terrain:
                 pending += fresh
         return found
 
-    def _spread(self, mark: Mark) -> Iterator[Reach]:
-        def onward(reach: Reach) -> Iterator[Reach | None]:
-            for item in self.graph.readers[reach.dataset]:
-                yield self._cross(reach, item, self._partitioning(item.job).latest)
-            if STAR not in reach.columns:
-                for item in self.graph.writers[reach.dataset]:
-                    # An UPDATE does not wait for its own target, but it does move values between columns.
-                    if reach.dataset not in item.flow.sources and not item.flow.opaque:
-                        moved = carry(item.flow, reach.dataset, reach.columns)
-                        yield replace(reach, columns=moved, at_risk=True, previous=reach) if moved else None
+    def _starts(self, mark: Mark) -> Iterator[Reach]:
+        if mark.dataset and self.carries(mark.dataset):
+            hole = isinstance(mark.partition, Range) and self._is_old_hole(mark.dataset, mark.job, mark.partition)
+            yield from (
+                Reach(mark.dataset, column, mark.partition, mark.excuse, hole) for column in sorted(mark.columns)
+            )
 
-        return self._walk(mark, onward)
+    def _onward(self, reach: Reach) -> Iterator[Reach]:
+        for item in self.graph.readers[reach.dataset]:
+            yield from filter(self._goes_on, self._cross(reach, item, self._partitioning(item.job).latest))
+        for item in self.graph.writers[reach.dataset] if reach.column != STAR else ():
+            # A MERGE or DELETE does not wait for its own target, but a bad column there misleads it.
+            if reach.dataset not in item.flow.sources and not item.flow.opaque:
+                moved = carry(item.flow, reach.dataset, frozenset({reach.column}))
+                yield from (reach._replace(column=column, at_risk=True) for column in sorted(moved))
 
-    def _walk(self, mark: Mark, onward: Callable[[Reach], Iterable[Reach | None]]) -> Iterator[Reach]:
-        """Breadth first, so that each path is a shortest one. A dataset is met again only with new columns."""
-        if mark.dataset is None:
-            return
-        seen: dict[tuple[object, ...], frozenset[str]] = {}
-        pending = deque([Reach(mark, mark.dataset, mark.columns, mark.partition, mark.excuse)])
-        while pending:
-            reach = pending.popleft()
-            key = reach.dataset, reach.partition, reach.excuse, reach.at_risk
-            known = seen.get(key, frozenset())
-            if reach.dataset == RESULT or STAR in known or reach.columns <= known or not self.carries(reach.dataset):
-                continue
-            seen[key] = known | reach.columns
-            yield reach
-            pending.extend(filter(None, onward(reach)))
+    def _goes_on(self, reach: Reach) -> bool:
+        return reach.dataset != RESULT and self.carries(reach.dataset)
 
-    def _enter(self, reach: Reach, flow: Flow, asker: Asker) -> Reach | None:
+    def _enter(self, reach: Reach, flow: Flow, asker: Asker) -> list[Reach]:
         if not meet(reach.partition, asker.partition):
-            return None
+            return []
         return self._cross(reach, JobFlow(asker.job, "", flow), asker.partition)
 
-    def _cross(self, reach: Reach, item: JobFlow, like: Partition | None) -> Reach | None:
-        """Take a mark through one flow of a job whose partitions are like `like`."""
+    def _cross(self, reach: Reach, item: JobFlow, like: Partition | None) -> list[Reach]:
+        """Go through one flow of a job whose partitions are like `like`."""
         flow = item.flow
-        if not (columns := carry(flow, reach.dataset, reach.columns)):
-            return None
-        if STAR not in columns and misnamed(flow, self.graph):
+        columns = carry(flow, reach.dataset, frozenset({reach.column}))
+        if columns and flow.positional and self._misnamed(flow):
             columns = WHOLE
         partition, excuse, view = reach.partition, reach.excuse, flow.mode is WriteMode.VIEW
-        if soft := self.settings(item.job).soft:
-            read = self._behind_views(reach.dataset).intersection(reach.path)
-            excuse = excuse or (
-                Excuse.SOFT if any(matches_dataset(key, each) for key in soft for each in read) else None
-            )
+        for key in self.settings(item.job).soft:
+            if matches_dataset(key, reach.dataset) or (reach.showing and matches_dataset(key, reach.showing)):
+                excuse = excuse or Excuse.SOFT
         if not view and type(partition) is not type(like):
-            if like is None and isinstance(partition, Range) and self._is_old_hole(reach.mark, partition):
-                excuse = excuse or Excuse.OLD_HOLE
+            excuse = excuse or (Excuse.OLD_HOLE if like is None and reach.old_hole else None)
             partition = None
-        return Reach(reach.mark, flow.target, columns, partition, excuse, reach.at_risk or not view, reach)
+        hole, showing = reach.old_hole and partition is not None, (reach.showing or reach.dataset) if view else None
+        at_risk = reach.at_risk or not view
+        return [Reach(flow.target, column, partition, excuse, hole, at_risk, showing) for column in sorted(columns)]
 
-    def _is_old_hole(self, mark: Mark, hole: Range) -> bool:
-        writers = self.graph.fillers(mark.dataset) if mark.dataset else []
-        starts = (self._partitioning(job).newest_success for job in ([mark.job] if mark.job in writers else writers))
+    def _is_old_hole(self, dataset: Dataset, job: str | None, hole: Range) -> bool:
+        writers = self.graph.fillers(dataset)
+        starts = (self._partitioning(writer).newest_success for writer in ([job] if job in writers else writers))
         return any(start and start >= hole.end for start in starts)
 
     def _partitioning(self, job: str | None) -> Partitioning:

@@ -2,35 +2,43 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime
 
 from downwind.gate.reach import Arrival, Asker, Terrain
-from downwind.model.incident import Excuse
+from downwind.model.flow import STAR
+from downwind.model.incident import WHOLE, Excuse
 from downwind.model.verdict import Finding, Verdict
 
 
 def judge(terrain: Terrain, asker: Asker, now: datetime) -> Verdict:
-    """One finding for each incident: its worst, and of those the one with the clearest path."""
+    """One finding for each incident, those that block first."""
     never_held = terrain.graph.job(asker.job).never_held or _is_check(asker)
-    worst: dict[int, tuple[tuple[bool, bool], Arrival, Excuse | None]] = {}
+    arrivals: dict[int, list[tuple[Arrival, Excuse | None]]] = defaultdict(list)
     blockers: set[str | None] = set()
     for arrival in terrain.arrivals(asker):
-        reach = arrival.at_input
         excuse = _excuse(terrain, arrival, asker.job, now) or (Excuse.NEVER_HELD if never_held else None)
-        rank = excuse is not None, reach.at_risk
-        if reach.mark.incident not in worst or rank < worst[reach.mark.incident][0]:
-            worst[reach.mark.incident] = rank, arrival, excuse
-        if excuse is None:
-            incident = terrain.incidents[reach.mark.incident]
-            blockers |= {reach.mark.job, None if incident.recovered_at else incident.job}
-    findings = tuple(
-        Finding(terrain.incidents[id_], a.at_input.path, a.at_input.columns, a.at_input.at_risk, excuse, a.through)
-        for id_, (_, a, excuse) in sorted(worst.items(), key=lambda item: (item[1][0][0], item[0]))
+        arrivals[arrival.mark.incident].append((arrival, excuse))
+        blockers.update([] if excuse else [arrival.mark.job])
+    findings = [_finding(terrain, found) for _, found in sorted(arrivals.items())]
+    sources = {found.incident.job for found in findings if not found.excuse and not found.incident.recovered_at}
+    waits_for = sorted(filter(None, blockers | sources), key=lambda job: (job not in sources, terrain.places[job]))
+    findings.sort(key=lambda found: found.excuse is not None)
+    return Verdict(asker.job, tuple(findings), tuple(waits_for), terrain.settings(asker.job).mode)
+
+
+def _finding(terrain: Terrain, arrivals: Sequence[tuple[Arrival, Excuse | None]]) -> Finding:
+    """The worst of one incident's arrivals, and of those the one whose mark is nearest."""
+    worst, excuse = min(
+        arrivals, key=lambda each: (each[1] is not None, each[0].at_input.at_risk, -len(each[0].mark.trail))
     )
-    place = {job: i for i, job in enumerate(terrain.graph.upstream_first(asker.job))} if blockers else {}
-    sources = {finding.incident.job for finding in findings}
-    waits_for = sorted(filter(None, blockers), key=lambda job: (place.get(job, -1), job not in sources, job))
-    return Verdict(asker.job, findings, tuple(waits_for), terrain.settings(asker.job).mode)
+    here = worst.at_input
+    columns = frozenset(each.at_input.column for each, _ in arrivals if each.at_input.dataset == here.dataset)
+    incident = terrain.incidents[worst.mark.incident]
+    return Finding(
+        incident, terrain.path(worst), WHOLE if STAR in columns else columns, here.at_risk, excuse, worst.through
+    )
 
 
 def _is_check(asker: Asker) -> bool:
@@ -40,10 +48,10 @@ def _is_check(asker: Asker) -> bool:
 def _excuse(terrain: Terrain, arrival: Arrival, job: str, now: datetime) -> Excuse | None:
     if arrival.repair:
         return Excuse.REPAIR
-    if arrival.at_output.excuse:
-        return arrival.at_output.excuse
+    if arrival.excuse:
+        return arrival.excuse
     settings = terrain.settings(arrival.through or job)
-    incident = terrain.incidents[arrival.at_input.mark.incident]
+    incident = terrain.incidents[arrival.mark.incident]
     if arrival.at_input.at_risk and settings.at_risk == "warn":
         return Excuse.AT_RISK
     if incident.stale:

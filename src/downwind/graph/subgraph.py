@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
+from itertools import count
 from typing import NamedTuple
 
 from downwind.model.dataset import Dataset
@@ -12,6 +13,15 @@ from downwind.model.flow import RESULT, STAR, Flow, WriteMode
 from downwind.model.incident import WHOLE
 from downwind.model.partition import Partition
 from downwind.model.run import Job, JobFlow
+
+Node = str | Dataset
+
+
+class Place(NamedTuple):
+    """Sorts upstream first. Jobs in one cycle share its number."""
+
+    cycle: int
+    position: int
 
 
 class Partitioning(NamedTuple):
@@ -65,32 +75,39 @@ class Subgraph:
 
     def downstream_jobs(self, job: str, carries: Callable[[Dataset], bool]) -> set[str]:
         """The jobs that can be kept waiting by this one, through the data or the host's order."""
+        return {node for node in _closure(job, lambda node: self._following(node, carries)) if isinstance(node, str)}
 
-        def following(node: str | Dataset) -> Iterable[str | Dataset]:
-            if isinstance(node, Dataset):
-                return [item.job for item in self.readers[node]] if carries(node) else []
-            return [*self._next[node], *(item.flow.target for item in self.flows_of[node])]
-
-        return {node for node in _closure(job, following) if isinstance(node, str)}
-
-    def upstream_first(self, job: str) -> list[str]:
-        """The jobs upstream of this one, each after those that it depends on."""
-
-        def before(name: str) -> Iterator[str]:
-            flows = [item.flow for item in self.flows_of[name]]
-            inputs = {dataset for flow in flows for dataset in flow.sources} | only_emptied(flows)
-            return iter(
-                sorted({item.job for d in inputs for item in self.writers[d]} | (self.job(name).after or set()))
-            )
-
-        order, seen, stack = [], {job}, [(job, before(job))]
+    def places(self, carries: Callable[[Dataset], bool]) -> Mapping[str, Place]:
+        """Each job's place in dependency order. A job that is not in the graph has a cycle to itself."""
+        jobs = sorted({*self.jobs, *self.flows_of}, reverse=True)
+        before: dict[Node, list[Node]] = defaultdict(list)
+        finished: list[Node] = []
+        seen: set[Node] = set()
+        stack: list[tuple[Node, Iterator[Node]]] = [("", iter(jobs))]
         while stack:
-            if (earlier := next((name for name in stack[-1][1] if name not in seen), None)) is None:
-                order.append(stack.pop()[0])
-            else:
-                seen.add(earlier)
-                stack.append((earlier, before(earlier)))
-        return order[:-1]
+            node, rest = stack[-1]
+            if (later := next(rest, None)) is None:
+                finished.append(stack.pop()[0])
+                continue
+            before[later] += [node] if len(stack) > 1 else []
+            if later not in seen:
+                seen.add(later)
+                stack.append((later, iter(self._following(later, carries))))
+        # Kosaraju: taken in this order, all that is upstream of a node and not yet placed is in its cycle.
+        cycles: dict[Node, int] = {}
+        order = finished[-2::-1]
+        for number, node in enumerate(order):
+            if node not in cycles:
+                members = [node, *_closure(node, lambda each: [n for n in before[each] if n not in cycles])]
+                cycles.update(dict.fromkeys(members, number))
+        strangers = count(-1, -1)
+        known = {node: Place(cycles[node], number) for number, node in enumerate(order) if isinstance(node, str)}
+        return defaultdict(lambda: Place(next(strangers), 0), known)
+
+    def _following(self, node: Node, carries: Callable[[Dataset], bool]) -> list[Node]:
+        if isinstance(node, Dataset):
+            return [item.job for item in self.readers[node]] if carries(node) else []
+        return [*self._next[node], *(item.flow.target for item in self.flows_of[node])]
 
 
 def only_emptied(flows: Iterable[Flow]) -> set[Dataset]:
@@ -127,9 +144,9 @@ def misnamed(flow: Flow, graph: Subgraph) -> bool:
     return STAR not in guessed and not used <= guessed
 
 
-def _closure(start: str, following: Callable[..., Iterable[str | Dataset]]) -> Iterator[str | Dataset]:
-    seen: set[str | Dataset] = {start}
-    pending: list[str | Dataset] = [start]
+def _closure(start: Node, following: Callable[..., Iterable[Node]]) -> Iterator[Node]:
+    seen: set[Node] = {start}
+    pending: list[Node] = [start]
     while pending:
         for node in following(pending.pop()):
             if node not in seen:
