@@ -1,4 +1,4 @@
-"""Watching what a running task does through hooks, SQLAlchemy engines and object storage."""
+"""Watching what a running task does through hooks, drivers, SQLAlchemy engines and object storage."""
 
 from __future__ import annotations
 
@@ -11,8 +11,10 @@ from airflow.sdk import conf
 from sqlalchemy import URL
 
 from downwind.capture.engines import engine_tap
-from downwind.capture.naming import address_of_url, warehouse
+from downwind.capture.listening import Drivers
+from downwind.capture.naming import Address, address_of_url, warehouse
 from downwind.capture.notebook import MAX_DATASETS, MAX_STATEMENTS, Notebook
+from downwind.capture.wire import callers
 from downwind.client.assembly import Activity, Statement
 from downwind.model.dataset import parse_dataset
 from downwind_airflow import internals
@@ -24,7 +26,8 @@ log = logging.getLogger("downwind")
 class Taps:
     def __init__(self, job: str, warehouses: Warehouses) -> None:
         self._job, self._warehouses = job, warehouses
-        self._notebook: Notebook[Route | URL] = Notebook()
+        self._notebook: Notebook[Route | Address] = Notebook()
+        self._drivers = Drivers(self._driver_ran)
         self._undo = ExitStack()
         self._xcoms = ""
 
@@ -33,6 +36,7 @@ class Taps:
             self._xcoms = parse_dataset(xcoms).uri
         engine_tap.start(self._engine_ran)
         self._undo.callback(engine_tap.stop)
+        self._undo.enter_context(self._drivers.listening())
         self._undo.enter_context(internals.watch_hooks(self._hook_ran, self._touched))
         self._undo.enter_context(internals.watch_paths(self._touched))
 
@@ -47,13 +51,12 @@ class Taps:
                 *(MAX_STATEMENTS, MAX_DATASETS),
             )
         places = {
-            origin: self._warehouses.of(origin)
-            if isinstance(origin, Route)
-            else warehouse(address_of_url(origin), self._job)
+            origin: self._warehouses.of(origin) if isinstance(origin, Route) else warehouse(origin, self._job)
             for origin in {origin for origin, _ in notebook.statements}
         }
         statements = tuple(Statement(places[origin], sql) for origin, sql in notebook.statements)
-        return Activity(statements, frozenset(notebook.reads), frozenset(notebook.writes))
+        frames = self._drivers.frames(self._job) if statements else frozenset()
+        return Activity(statements, frozenset(notebook.reads), frozenset(notebook.writes), frames=frames)
 
     def _hook_ran(self, hook: Any, entry: Mapping[str, Any]) -> None:
         sql = entry["sql"]
@@ -61,7 +64,12 @@ class Taps:
 
     def _engine_ran(self, url: URL, sql: str) -> None:
         if not internals.is_airflows_database(url):
-            self._notebook.ran(url, sql)
+            self._notebook.ran(address_of_url(url), sql)
+
+    def _driver_ran(self, address: Address, sql: str) -> None:
+        """A provider's hook reports its own SQL, under its connection's names."""
+        if not any(module.startswith("airflow.providers.") and ".hooks." in module for module in callers()):
+            self._notebook.ran(address, sql)
 
     def _touched(self, uri: str, written: bool) -> None:
         dataset = parse_dataset(uri)

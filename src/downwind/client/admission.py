@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -34,13 +35,13 @@ class Admission(NamedTuple):
 _AFTER_TIMEOUT = {OnTimeout.FAIL: "fails", OnTimeout.SKIP: "is skipped", OnTimeout.RUN: "runs anyway"}
 
 
-def admit(host: Host, run: Run, waited: timedelta) -> Admission:
+def admit(host: Host, run: Run, waited: timedelta, ask: Callable[[Run], Verdict] | None = None) -> Admission:
     """Decide, and record the start or the hold. `run` is `RUNNING`, and has waited this long already."""
     settings = host.config().for_job(run.job)
     try:
         with suppress(StoreBusyError):
             host.drain()
-        verdict = Verdict(run.job) if settings.mode is Mode.DISABLED else host.verdict(run)
+        verdict = Verdict(run.job) if settings.mode is Mode.DISABLED else (ask or host.verdict)(run)
         with host.read() as db:
             before = decisions.of_run(db, run)
     except StoreError as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -32,6 +32,7 @@ class Activity:
     writes: frozenset[Dataset] = frozenset()
     checks: frozenset[Dataset] = frozenset()
     tests: tuple[Statement, ...] = ()  # queries whose most downstream source is checked
+    frames: frozenset[Dataset] = frozenset()  # what the SQL reads as tables, and are the task's own variables
 
 
 class Assembled(NamedTuple):
@@ -51,6 +52,8 @@ def assemble(activity: Activity, columns_of: ColumnsOf) -> Assembled:
         flows += found.flows
         schemas += found.schemas
         problems += found.problems
+    if frames := {frame for frame in activity.frames - {flow.target for flow in flows} if not columns_of(frame)}:
+        flows = _from_frames(flows, frames)
     flows = _with_names(_with_true_modes(flows), activity)
     return Assembled(tuple(dict.fromkeys(flows)), tuple(schemas), tuple(problems))
 
@@ -126,6 +129,24 @@ def _undated(flow: Flow) -> Flow:
         sources=frozenset(names[source] for source in flow.sources),
         edges=frozenset(edges),
     )
+
+
+def without_sources(flow: Flow, gone: Set[Dataset]) -> Flow:
+    edges = frozenset(edge for edge in flow.edges if edge.source.dataset not in gone)
+    return replace(flow, sources=flow.sources - gone, edges=edges)
+
+
+def _from_frames(flows: Sequence[Flow], frames: Set[Dataset]) -> list[Flow]:
+    """A data frame holds whatever the task has read, so those queries take its place as a source."""
+    queries = [without_sources(flow, frames) for flow in flows if flow.target == RESULT]
+    result = []
+    for flow in flows:
+        own = without_sources(flow, frames)
+        if flow.sources & frames and own.sources and own.fills:
+            fed = _fed_by(without_sources(flow, flow.sources), queries)
+            own = replace(fed, sources=own.sources | fed.sources, edges=own.edges | fed.edges)
+        result += [own] if own.sources or own.target != RESULT else []
+    return result
 
 
 def _with_true_modes(flows: Sequence[Flow]) -> list[Flow]:

@@ -79,7 +79,7 @@ def _rerun(host: Host, step: Step, timeout: timedelta) -> Iterator[Progress]:
         if started - controls.last_done(db).get(lease_of(step.host), started - 2 * LEASE) > LEASE:
             raise HostError(
                 f"The tick for {step.host} is not running, so nothing can start {step.job}. "
-                "Start Airflow's API server with Downwind installed and this store."
+                "Start Airflow's API server, or Dagster's daemon, with Downwind installed and this store."
             )
         id_ = reruns.ask(db, step, actor(), started)
 
@@ -88,7 +88,7 @@ def _rerun(host: Host, step: Step, timeout: timedelta) -> Iterator[Progress]:
             return found if (found := reruns.get(db, id_)).state is not RerunState.ASKED else None
 
     if (request := _until(answer, started + REQUEST_LIFE)) is None:
-        raise HostError(f"{step.host} did not take the request to run {step.job}. Look at its API server's log.")
+        raise HostError(f"{step.host} did not take the request to run {step.job}. Look at its tick's log.")
     if request.state is RerunState.REFUSED:
         yield Progress(step.job, Result.LEFT, request.message)
         return

@@ -17,7 +17,7 @@ from downwind.model.flow import Flow
 from downwind.model.incident import WHOLE, Incident, Mark, MarkKind
 from downwind.model.run import JobFlow, Run
 from downwind.model.verdict import Override, Verdict
-from downwind.store import catalog, controls, incidents, lineage, marks, subgraphs
+from downwind.store import catalog, controls, declarations, incidents, lineage, marks, subgraphs
 
 
 def verdict(db: Connection, config: Config, run: Run, apart_from: Collection[str] = ()) -> Verdict:
@@ -81,7 +81,8 @@ def load_incidents(db: Connection, config: Config, ids: Iterable[int]) -> dict[i
     def owner(incident: Incident) -> str:
         of_job = config.for_job(incident.job).owner if incident.job else ""
         of_data = next(filter(None, map(config.owner_of, incident.datasets)), "")
-        return (of_job or of_data if incident.kind is MarkKind.FAILED else of_data or of_job) or incident.owner
+        said = of_job or of_data if incident.kind is MarkKind.FAILED else of_data or of_job
+        return said or incident.owner or declarations.owner(db, incident.datasets)
 
     return {id_: replace(incident, owner=owner(incident)) for id_, incident in incidents.load(db, ids).items()}
 

@@ -50,8 +50,9 @@ def after_failure(
         for instance, dataset in _outputs(run, lineage)
     ]
     marks += [
-        replace(model, kind=MarkKind.CHECK, dataset=dataset, columns=columns, written=True)
-        for dataset, columns in _faults(run, lineage)
+        replace(model, kind=MarkKind.CHECK, dataset=dataset, columns=columns, written=True, excuse=excuse)
+        for dataset, columns, minor in _faults(run, lineage)
+        for excuse in [Excuse.MINOR if minor else model.excuse]
     ]
     return Effect(incidents={incident}).leave(marks or [model], standing)
 

@@ -19,6 +19,7 @@ _EXCUSES = {
     Excuse.TOLERATED: "this job tolerates data that old",
     Excuse.RECOVERED: "the source recovered longer ago than max_wait",
     Excuse.REPAIR: "this job is part of the repair",
+    Excuse.MINOR: "the check's severity is WARN",
     Excuse.NEVER_HELD: "checks, teardowns and tasks that expect failure are never held",
 }
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from downwind.config.settings import Config, Labelling, matches_dataset
+from downwind.config.settings import Config, DatasetSettings, Labelling, matches_dataset
 from downwind.graph.subgraph import Subgraph
 from downwind.model.dataset import Dataset
 from downwind.model.flow import STAR, Column, Edge, Flow
@@ -39,9 +39,15 @@ class Labels:
 class Labeller:
     """Answers for any column whose upstream is in the graph. `STAR` names the columns that nobody has named."""
 
-    def __init__(self, graph: Subgraph, schemas: Mapping[Dataset, Sequence[str]], config: Config) -> None:
+    def __init__(
+        self,
+        graph: Subgraph,
+        schemas: Mapping[Dataset, Sequence[str]],
+        config: Config,
+        by_hosts: Mapping[Dataset, Mapping[str, DatasetSettings]] | None = None,
+    ) -> None:
         self._graph, self._schemas, self._config = graph, schemas, config
-        self._settings = cache(config.for_dataset)
+        self._settings = cache(lambda table: [*(by_hosts or {}).get(table, {}).values(), *config.for_dataset(table)])
         self._level = config.sensitivity_levels.index
         self._edges_by_target = cache(_direct_edges_by_target)
         self._declared_names = cache(self._names_in_configuration)
@@ -118,7 +124,10 @@ class Labeller:
     def _declared(self, column: Column) -> Iterator[Label]:
         for labelling in self._labellings(column):
             yield from (Label("tag", tag) for tag in labelling.tags)
-            yield from [Label("sensitivity", labelling.sensitivity)] if labelling.sensitivity else []
+            if level := labelling.sensitivity:
+                # A host's definitions may name a level that the configuration lacks. The highest is the safe reading.
+                levels = self._config.sensitivity_levels
+                yield Label("sensitivity", level if level in levels else levels[-1])
 
     def _names_in_configuration(self, dataset: Dataset) -> set[str]:
         """A schema may be out of date, so it overrules only a pattern, which names a column for many tables."""

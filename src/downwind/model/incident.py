@@ -36,6 +36,7 @@ class Excuse(StrEnum):
     TOLERATED = "tolerated"
     RECOVERED = "recovered"
     REPAIR = "repair"
+    MINOR = "minor"
     NEVER_HELD = "never_held"
 
 

@@ -54,6 +54,7 @@ class Fault(NamedTuple):
 
     dataset: Dataset
     columns: frozenset[str]
+    minor: bool = False  # the check only warns
 
 
 @dataclass(frozen=True, slots=True)

@@ -62,7 +62,7 @@ def add_run(db: Connection, job_id: int, run: Run) -> int:
     detail = {
         "flows": [ids[flow] for flow in run.flows],
         "declared": None if run.declared is None else [ids[flow] for flow in run.declared],
-        "faults": None if run.faults is None else [[*dataset, sorted(columns)] for dataset, columns in run.faults],
+        "faults": None if run.faults is None else [[*f.dataset, sorted(f.columns), f.minor] for f in run.faults],
     }
     return add(
         db,
@@ -102,7 +102,7 @@ def as_run(db: Connection, event: Event) -> Run:
         event.cause,
         tuple(loaded[id_] for id_ in ran),
         None if declared is None else tuple(loaded[id_] for id_ in declared),
-        faults=None if faults is None else tuple(Fault(Dataset(a, b), frozenset(found)) for a, b, found in faults),
+        faults=None if faults is None else tuple(Fault(Dataset(*f[:2]), frozenset(f[2]), *f[3:]) for f in faults),
     )
 
 

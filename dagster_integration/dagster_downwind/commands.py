@@ -1,0 +1,45 @@
+"""What Dagster adds to the `downwind` command, which finds this module by its entry point."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from importlib.util import find_spec
+
+from downwind.client.diagnosis import Level, Symptom
+from downwind.client.hosting import Host
+from downwind.errors import HostError
+
+
+def setting(name: str) -> str | None:
+    """Dagster's own settings hold none of ours."""
+    return None
+
+
+def is_present() -> bool:
+    return "DAGSTER_HOME" in os.environ and find_spec("dagster") is not None
+
+
+def reconcile(host: Host) -> bool:
+    """That needs a code location's definitions, so only its sensor can do it."""
+    return False
+
+
+def diagnose(host: Host) -> Iterator[Symptom]:
+    from dagster import __version__
+
+    from dagster_downwind import internals
+
+    if missing := internals.verify():
+        advice = "Definitions that use with_downwind will not load. Upgrade Downwind."
+        yield Symptom(Level.PROBLEM, "dagster", f"Dagster {__version__} has moved {', '.join(missing)}. {advice}")
+    else:
+        yield Symptom(Level.OK, "dagster", f"Dagster {__version__} has all that Downwind uses.")
+
+
+def demo(*, keep: bool) -> None:
+    if not all(map(find_spec, ("dagster_webserver", "dagster_duckdb"))):
+        raise HostError("The demo needs Dagster's web server and DuckDB: pip install 'downwind[demo-dagster]'")
+    from dagster_downwind.demo.story import tell
+
+    tell(keep=keep)

@@ -1,0 +1,54 @@
+"""The mark of definitions that opted in. It is a resource, since Dagster carries those to every step."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from dagster import ResourceDefinition
+
+from dagster_downwind.translator import DagsterDownwindTranslator
+from downwind.errors import DownwindError
+
+if TYPE_CHECKING:
+    from downwind.client.configuration import ConfigArgument
+    from downwind.client.hosting import Host
+
+RESOURCE_KEY = "downwind_enrolment"
+HOST = "dagster"
+HELD = "downwind/held"
+"""The metadata that tells a hold from a failure."""
+
+_STEP_TIMEOUT, _PAUSE_AFTER_FAILURE = 10, 30
+
+
+class Enrolment(ResourceDefinition):
+    def __init__(self, translator: DagsterDownwindTranslator, store: str | None, config: ConfigArgument) -> None:
+        super().__init__(lambda _: None, description="Has Downwind record and gate these definitions.")
+        self.translator, self._store, self._config = translator, store, config
+
+    @property
+    def names_a_store(self) -> bool:
+        return bool(self._store or os.environ.get("DOWNWIND_STORE"))
+
+    def open_host(self) -> Host:
+        from downwind.client.configuration import ConfigSource
+        from downwind.client.hosting import Host
+        from downwind.store.database import store_url
+
+        source = ConfigSource(self._config, forgiving=True)
+        return Host(HOST, store_url(self._store), source, timeout=_STEP_TIMEOUT, pause=_PAUSE_AFTER_FAILURE)
+
+
+@contextmanager
+def sparing(log: logging.Logger, doing: str) -> Iterator[None]:
+    """A fault of ours is a line in the log, and the step or the tick goes on."""
+    try:
+        yield
+    except DownwindError as error:
+        log.warning(f"Downwind could not {doing}, and goes on without it. {error}")
+    except Exception as error:
+        log.warning(f"Downwind could not {doing}, and goes on without it. {error!r}", exc_info=True)

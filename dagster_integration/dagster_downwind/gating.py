@@ -1,0 +1,63 @@
+"""Deciding, as a step starts, which of its assets run, which are warned and which wait."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from functools import partial
+
+from dagster_downwind.endings import record_behind, record_waiting
+from dagster_downwind.internals import Step
+from dagster_downwind.work import Unit, Work
+from downwind.client.admission import Go, admit, without_gate
+from downwind.model.moment import now, parse_instant
+from downwind.model.run import Status
+
+HELD_SINCE = "downwind/held_since"
+UNSHARED = (
+    "This step runs on a machine of its own, and the default store is a file there. "
+    "Set DOWNWIND_STORE to a PostgreSQL database that every step and the daemon reach."
+)
+
+
+@dataclass
+class Gated:
+    warned: dict[Unit, str] = field(default_factory=dict)
+    held: dict[Unit, str] = field(default_factory=dict)
+    whole_step: bool = False  # none of it can run
+
+
+def gate(work: Work, step: Step, *, unshared: bool) -> Gated:
+    gated, host = Gated(), work.host
+    units = [unit for unit in work.units(step.planned) if not unit.is_check]
+    waited = now() - parse_instant(since) if (since := step.run.tags.get(HELD_SINCE)) else timedelta()
+    for unit in units:
+        if causes := [other for other in work.above(unit) if other in gated.held] if gated.held else []:
+            _hold_with(work, gated, unit, causes)
+            continue
+        first, *others = work.runs(unit, Status.RUNNING, now(), step.attempt)
+        if unshared:
+            admission = without_gate(host.source.current(None).for_job(unit.job), UNSHARED, waited)
+        else:
+            admission = admit(host, first, waited, partial(work.verdict, unit))
+        if admission.go is not Go.RUN:
+            gated.held[unit] = admission.message
+            for run in others:
+                host.report(replace(run, status=Status.HELD))
+        elif admission.message and not admission.message.startswith("Released"):
+            gated.warned[unit] = admission.message
+    if gated.held:
+        gated.whole_step = len(gated.held) == len(units) or not all(map(work.can_narrow, gated.held))
+        causes = list(gated.held)
+        for unit in units if gated.whole_step else ():
+            if unit not in gated.held:
+                gated.warned.pop(unit, None)
+                _hold_with(work, gated, unit, causes)
+        if not unshared:
+            record_behind(work, list(gated.held), now(), failure=False, whole_step=gated.whole_step)
+    return gated
+
+
+def _hold_with(work: Work, gated: Gated, unit: Unit, causes: list[Unit]) -> None:
+    gated.held[unit] = f"Held: {unit.job} waits for {causes[0].job}, in the same step."
+    record_waiting(work, unit, causes, now(), failure=False)

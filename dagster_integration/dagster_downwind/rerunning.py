@@ -1,0 +1,55 @@
+"""Running a step of the recovery plan, at the request of `downwind recover --run`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from dagster import RunRequest
+
+from dagster_downwind.launching import is_under_way, launch, unit_of
+from dagster_downwind.location import Location
+from downwind.client.rerunning import REQUEST_LIFE
+from downwind.errors import HostError
+from downwind.model.moment import now
+from downwind.store import reruns
+from downwind.store.reruns import Rerun, RerunState
+
+
+def attend(location: Location, requested: Collection[str]) -> list[RunRequest]:
+    """`requested` are the jobs that this evaluation is resuming anyway."""
+    host, requests = location.host, []
+    with host.read() as db:
+        asked = reruns.asked(db, host.name, now() - REQUEST_LIFE)
+    for request in (request for request in asked if request.job in location.jobs):
+        try:
+            started = [] if request.job in requested else _start(location, request)
+            answer = RerunState.STARTED, "Requested from Dagster."
+        except HostError as error:
+            started, answer = [], (RerunState.REFUSED, str(error))
+        if started is not None:
+            requests += started
+            with host.write() as db:
+                reruns.answer(db, request.id, *answer)
+    return requests
+
+
+def _start(location: Location, request: Rerun) -> list[RunRequest] | None:
+    """None where it is for the location's other sensor."""
+    found = []
+    for run_id, instance in request.runs:
+        work = (run := location.instance.get_run_by_id(run_id)) and location.work(run)
+        found += [(work, unit)] if work and (unit := unit_of(work, request.job, instance)) else []
+    if not found:
+        raise HostError("Dagster no longer has the run to repeat. Materialize or launch it there.")
+    # Runs of several jobs are split between the sensors. The plan is made anew for what is left.
+    if not location.launches(found[0][0].run.job_name):
+        return None
+    requests = []
+    for work, unit in found:
+        if location.launches(work.run.job_name) and not is_under_way(location, work, unit):
+            # The ops behind a failed one never ran, and may leave no mark that would bring them into the plan.
+            failed = unit.key is None and work.run.is_failure
+            units = [unit, *(other for other, _ in work.behind([unit], whole_step=True) if failed)]
+            run_key = f"recover {request.id} {work.run.run_id} {unit.step.instance}"
+            requests += launch(work, units, run_key, {"downwind/requested_by": request.actor})
+    return requests

@@ -1,0 +1,55 @@
+"""One evaluation of a code location's sensor, which is Dagster's share of the tick."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from datetime import timedelta
+
+from dagster import SensorEvaluationContext, SensorResult
+
+from dagster_downwind import reconciling, rerunning
+from dagster_downwind.enrolment import Enrolment, sparing
+from dagster_downwind.location import Location
+from dagster_downwind.waiting import Waiting
+from downwind.client.rerunning import lease_of
+from downwind.model.moment import now, parse_instant
+from downwind.store import events
+from downwind.tick import tick
+
+_OVERLAP = timedelta(minutes=1)  # for slow commits and clocks that differ
+_FIRST_LOOK_BACK = timedelta(minutes=10)
+_SWEEP_EVERY = timedelta(minutes=5)
+
+
+def evaluate(
+    enrolment: Enrolment, context: SensorEvaluationContext, launches: Callable[[str], bool], *, upkeep: bool
+) -> SensorResult:
+    """A store that is away fails the evaluation, where Dagster shows it, and the cursor stays for the next."""
+    location = Location(enrolment, context, launches)
+    cursor = _keep_up(location, context.cursor) if upkeep else None
+    waiting = Waiting(location)
+    requests = waiting.attend()
+    with sparing(location.log, "start the recovery"):
+        requests += rerunning.attend(location, waiting.requested)
+    return SensorResult(requests, cursor=cursor)
+
+
+def _keep_up(location: Location, saved: str | None) -> str:
+    host, instant = location.host, now()
+    cursor = {name: parse_instant(value) for name, value in json.loads(saved or "{}").items()}
+    if not cursor:
+        with host.read() as db:
+            began = max(events.first_of_host(db, host.name) or instant, instant - _FIRST_LOOK_BACK)
+        cursor = {"began": began, "passed": began, "swept": instant - _SWEEP_EVERY}
+    due = instant - cursor["swept"] >= _SWEEP_EVERY
+    if error := tick(host, retire=due).config_error:
+        location.log.warning(f"Downwind's configuration was not published. {error}")
+    # Dagster never overlaps a sensor with itself, and each looks at its own runs. The lease only shows that it lives.
+    with host.lease(lease_of(host.name)):
+        reconciling.catch_up(location, cursor["began"], cursor["passed"] - _OVERLAP)
+    if due:
+        with sparing(location.log, "read the definitions"):
+            reconciling.sweep(location)
+    cursor |= {"passed": instant, "swept": instant if due else cursor["swept"]}
+    return json.dumps({name: value.isoformat() for name, value in cursor.items()})

@@ -1,0 +1,48 @@
+"""One task's use of the driver taps."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from downwind.capture import drivers
+from downwind.capture.duck import bare_names
+from downwind.capture.naming import Address, warehouse
+from downwind.capture.wire import Heard, wire
+from downwind.model.dataset import Dataset
+
+
+class Drivers:
+    """Tells `sink` of each statement that a driver ran, and keeps track of which names in them are not tables."""
+
+    def __init__(self, sink: Callable[[Address, str], None]) -> None:
+        self._sink = sink
+        self._frames: dict[Address, set[str]] = defaultdict(set)
+        self._tables: dict[Address, set[str]] = defaultdict(set)
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        drivers.install()
+        before, wire.sink = wire.sink, self._heard
+        try:
+            yield
+        finally:
+            wire.sink = before
+
+    def frames(self, job: str) -> frozenset[Dataset]:
+        """What the variables would be called if they were tables. A name that was ever a table is taken for one."""
+        found = set()
+        for address, names in list(self._frames.items()):
+            place = warehouse(address, job)
+            for name in names - self._tables[address]:
+                found.add(
+                    Dataset(place.namespace, ".".join(filter(None, [place.database, place.schema, name.lower()])))
+                )
+        return frozenset(found)
+
+    def _heard(self, heard: Heard) -> None:
+        self._frames[heard.address] |= heard.frames
+        if heard.address.kind == "duckdb":
+            self._tables[heard.address] |= bare_names(heard.sql) - heard.frames
+        self._sink(heard.address, heard.sql)

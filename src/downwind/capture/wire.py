@@ -1,0 +1,83 @@
+"""What joins a driver's patched methods to whoever is listening."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from types import FrameType
+from typing import Any, NamedTuple
+
+from downwind.capture.naming import Address
+
+ROWS = "downwind_rows"
+"""In a statement that stands for a driver's own call, the rows that came from the task's code."""
+
+_NEAR = 12
+
+
+class Heard(NamedTuple):
+    address: Address
+    sql: str
+    frames: frozenset[str] = frozenset()  # names in the SQL that are the task's own variables, not tables
+
+
+Describe = Callable[..., Iterable[Heard]]
+
+
+class Wire:
+    """Patches are made once and stay, since undoing one while another thread runs SQL is unsafe."""
+
+    def __init__(self) -> None:
+        self.sink: Callable[[Heard], None] | None = None
+
+    def tap(self, owner: Any, name: str, describe: Describe) -> None:
+        """Tell the sink of each call of a method that succeeds. `describe` takes the method's arguments."""
+        if (original := getattr(owner, name, None)) is None:
+            return
+
+        @functools.wraps(original)
+        def tapped(*args: Any, **kwargs: Any) -> Any:
+            heard = self.describe(describe, args, kwargs)
+            result = original(*args, **kwargs)
+            self.tell(heard)
+            return result
+
+        @functools.wraps(original)
+        async def awaited(*args: Any, **kwargs: Any) -> Any:
+            heard = self.describe(describe, args, kwargs)
+            result = await original(*args, **kwargs)
+            self.tell(heard)
+            return result
+
+        setattr(owner, name, awaited if inspect.iscoroutinefunction(original) else tapped)
+
+    def describe(self, describe: Describe, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Heard]:
+        """Asked before the call, which may change the session. What SQLAlchemy runs is left to the engine tap."""
+        with suppress(Exception):
+            if self.sink and not any(module.startswith("sqlalchemy.") for module in callers()):
+                return list(describe(*args, **kwargs))
+        return []
+
+    def tell(self, heard: Iterable[Heard]) -> None:
+        with suppress(Exception):
+            for each in heard:
+                if sink := self.sink:
+                    sink(each)
+
+
+def callers(most: int | None = _NEAR) -> Iterator[str]:
+    """The modules on the stack outside this package, nearest first."""
+
+    def modules(frame: FrameType | None) -> Iterator[str]:
+        while frame:
+            yield str(frame.f_globals.get("__name__"))
+            frame = frame.f_back
+
+    return islice((name for name in modules(sys._getframe(1)) if not name.startswith("downwind.capture.")), most)
+
+
+wire = Wire()

@@ -1,0 +1,34 @@
+"""Making one dataset of two, once a name turns out to have stood for a table."""
+
+from __future__ import annotations
+
+from sqlalchemy import Connection, Text, cast, delete, exists, or_, select, update
+
+from downwind.model.dataset import Dataset
+from downwind.store import catalog, lineage
+from downwind.store.tables import datasets, events, flows, metadata, sources
+
+
+def merge(db: Connection, name: Dataset, table: Dataset) -> None:
+    """Give all that was recorded of `name`, history included, to `table`."""
+    if name == table or (old := catalog.dataset_ids(db, [name]).get(name)) is None:
+        return
+    new = catalog.dataset_ids(db, [table], create=True)[table]
+    its = or_(flows.c.target_id == old, flows.c.id.in_(select(sources.c.flow_id).where(sources.c.dataset_id == old)))
+    job_ids = set(db.scalars(select(flows.c.job_id).where(its)))
+    # A fingerprint is made from names, so these must no longer be found by theirs.
+    db.execute(update(flows).where(its).values(fingerprint="merged " + cast(flows.c.id, Text)))
+    for column in (c for each in metadata.tables.values() for c in each.columns if c.references(datasets.c.id)):
+        if column.primary_key:
+            twin = column.table.alias()
+            same = [twin.c[key.name] == (new if key is column else key) for key in column.table.primary_key]
+            db.execute(delete(column.table).where(column == old, exists().where(*same)))
+        db.execute(update(column.table).where(column == old).values({column.name: new}))
+    db.execute(delete(datasets).where(datasets.c.id == old))
+    failures = select(events.c.id, events.c.detail).where(events.c.job_id.in_(job_ids), events.c.kind == "failed")
+    for id_, detail in db.execute(failures).all():
+        if detail["faults"]:
+            faults = [[*table, *fault[2:]] if Dataset(*fault[:2]) == name else fault for fault in detail["faults"]]
+            db.execute(update(events).where(events.c.id == id_).values(detail={**detail, "faults": faults}))
+    for job_id in job_ids:
+        lineage.relink(db, job_id)

@@ -1,0 +1,90 @@
+import dagster as dg
+import pytest
+
+import downwind
+from dagster_downwind import with_downwind
+from downwind.client.configuration import ConfigSource
+from downwind.client.hosting import Host
+from downwind.store import subgraphs
+from downwind.store.database import store_url
+
+
+class Project:
+    """Definitions on a real instance, executed in this process. `tick` does the daemon's part."""
+
+    def __init__(self, instance, store, config, translator=None, **definitions):
+        self.instance, self.store, self.client = instance, store, downwind.connect(store, config=config)
+        self.defs = with_downwind(dg.Definitions(**definitions), store=store, config=config, translator=translator)
+        self.repository, self.cursor, self.run_keys = self.defs.get_repository_def(), None, set()
+
+    def run(self, *keys, job="__ASSET_JOB", checks=None, **more):
+        selection = {dg.AssetKey.from_user_string(key) if isinstance(key, str) else key for key in keys} or None
+        found = self.repository.get_maybe_subset_job_def(job, None, selection, checks)
+        return found.execute_in_process(instance=self.instance, raise_on_error=False, **more)
+
+    def requests(self):
+        found = []
+        for sensor in self.repository.sensor_defs:
+            context = dg.build_sensor_context(self.instance, self.cursor, repository_def=self.repository)
+            result = sensor.evaluate_tick(context)
+            self.cursor = result.cursor or self.cursor
+            found += [request for request in result.run_requests if request.run_key not in self.run_keys]
+        return found
+
+    def tick(self):
+        """Returns the assets of each run that it started."""
+        for request in (found := self.requests()):
+            self.run_keys.add(request.run_key)
+            more = {"checks": set(request.asset_check_keys), "run_config": request.run_config, "tags": request.tags}
+            self.run(*request.asset_selection, job=request.job_name, **more)
+        return [[key.to_user_string() for key in sorted(request.asset_selection)] for request in found]
+
+    def failing(self):
+        return [incident.job for incident in self.client.incidents()]
+
+    def plan(self):
+        return [step.job for step in self.client.recovery_plan()]
+
+    def lineage(self):
+        """Each table that is filled, with the names of its sources."""
+        with Host("", store_url(self.store), ConfigSource({})).read() as db:
+            flows = [item.flow for item in subgraphs.load(db, subgraphs.everything(db)).flows if item.flow.fills]
+        return {
+            target.name: {source.name for flow in flows if flow.target == target for source in flow.sources}
+            for target in {flow.target for flow in flows}
+        }
+
+
+@pytest.fixture
+def overrides():
+    return {}
+
+
+@pytest.fixture
+def project(store, tmp_path, overrides):
+    (tmp_path / "home").mkdir()
+    with dg.instance_for_test({"telemetry": {"enabled": False}, **overrides}, temp_dir=str(tmp_path / "home")) as found:
+        yield lambda config=None, **more: Project(found, store, config or {"gate": {"mode": "block"}}, **more)
+
+
+@pytest.fixture
+def broken():
+    """The names of the assets that fail."""
+    return set()
+
+
+@pytest.fixture
+def make(broken):
+    def asset(name, *deps, **more):
+        @dg.asset(name=name, deps=deps, **more)
+        def _asset() -> None:
+            if name in broken:
+                raise RuntimeError("broken")
+
+        return _asset
+
+    return asset
+
+
+def built(result):
+    return sorted({event.asset_key.to_user_string() for event in result.get_asset_materialization_events()})
