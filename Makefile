@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
 
-.PHONY: install demo test test-quick lint format lock
+.PHONY: install demo test test-quick test-oldest lint format lock
 
 install: .venv/installed
 
@@ -14,7 +14,15 @@ test: install
 	$(BIN)/pytest $(ARGS)
 
 test-quick: install
-	$(BIN)/pytest -m "not airflow" $(ARGS)
+	$(BIN)/pytest -m "not airflow and not dagster" $(ARGS)
+
+# The oldest Dagster that we claim. dbt is tested here too, since it would hold back the locked tools.
+test-oldest: | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv-oldest
+	$(UV) pip install --quiet --compile-bytecode --python .venv-oldest/bin/python --editable '.[postgres]' \
+		dagster==1.11.16 dagster-dbt==0.27.16 dagster-duckdb==0.27.16 'dbt-core==1.10.*' 'dbt-duckdb>=1.9,<2' \
+		pytest pytest-timeout
+	.venv-oldest/bin/pytest $(addprefix tests/dagster_integration/test_,gate.py capture.py dbt.py) $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -68,7 +68,7 @@ def verify() -> list[str]:
 
 
 def install(around: Callable[[Any, Events], Events], materializing: Callable[[Any, Any], Any]) -> None:
-    """Pass each step's events through `around`, and each materialization through `materializing` before it is logged."""
+    """Pass each step's events through `around`, and each materialization through `materializing` first."""
     if missing := verify():
         import dagster
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from dagster import AssetCheckKey, AssetKey, RunRequest, RunsFilter
 
@@ -39,7 +40,7 @@ def launch(work: Work, units: Sequence[Unit], run_key: str, more: Mapping[str, s
     return [
         RunRequest(
             run_key,
-            run.run_config,
+            _config_for(work, {unit.step.path for unit in work.all_units() if unit.key in checks}),
             tags,
             job_name=run.job_name,
             asset_selection=sorted(assets),
@@ -47,6 +48,14 @@ def launch(work: Work, units: Sequence[Unit], run_key: str, more: Mapping[str, s
             partition_key=tags.get(KEY),
         )
     ]
+
+
+def _config_for(work: Work, paths: set[str]) -> dict[str, Any]:
+    """Dagster rejects configuration for ops that are not selected, unless the job maps its own."""
+    config, nodes = dict(work.run.run_config), {path.partition(".")[0] for path in paths}
+    if isinstance(ops := config.get("ops"), Mapping) and work.job.config_mapping is None:
+        config["ops"] = {name: its for name, its in ops.items() if name in nodes}
+    return config
 
 
 def same_work(work: Work, unit: Unit, other: Work) -> bool:

@@ -51,8 +51,9 @@ def reads_other_partitions(spec: AssetSpec, parents: Mapping[dagster.AssetKey, A
             continue
         mine, theirs, mapping = spec.partitions_def, parents[dep.asset_key].partitions_def, dep.partition_mapping
         if isinstance(mapping, TimeWindowPartitionMapping):
-            if mapping.start_offset or mapping.end_offset:
-                return True
-        elif (mapping is not None and not isinstance(mapping, IdentityPartitionMapping)) or (theirs is not None and theirs != mine and not isinstance(theirs, TimeWindowPartitionsDefinition)):
+            shifted = bool(mapping.start_offset or mapping.end_offset)
+        else:
+            shifted = not isinstance(mapping, IdentityPartitionMapping | None)
+        if shifted or (theirs != mine and not isinstance(theirs, TimeWindowPartitionsDefinition | None)):
             return True
     return False

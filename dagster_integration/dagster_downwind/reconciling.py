@@ -71,9 +71,7 @@ def _record(work: Work, ended: datetime) -> None:
                     waiting = work.runs(unit, Status.RUNNING, at)[0]
                     note(host, Decision(waiting, Outcome.HELD, data.user_failure_data.description or ""))
                 record_behind(work, unfinished, at, failure=False)
-            elif len(unfinished) == len(units) or not all(unit.is_check for unit in unfinished):
-                if all(unit.is_check for unit in unfinished) and any(not u.is_check for u in work.units(planned)):
-                    continue
+            elif not all(u.is_check for u in unfinished) or all(u.is_check for u in work.units(planned)):
                 record_failure(work, unfinished, at, attempt="lost")
                 record_behind(work, unfinished, at, failure=True)
 

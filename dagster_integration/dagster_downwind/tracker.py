@@ -131,7 +131,7 @@ class Tracker:
                 self._log.warning(message)
                 if isinstance(unit.key, AssetKey):
                     partition = step.run.tags.get("dagster/partition") if work.partitions(unit) != [None] else None
-                    said.append(step.observe(AssetObservation(unit.key, message, partition, {name: message})))
+                    said.append(step.observe(AssetObservation(unit.key, message, {name: message}, partition)))
         return said
 
     def _saw(self, event: DagsterEvent) -> None:
@@ -236,7 +236,7 @@ class Tracker:
         return self._assembled[1]
 
     def _report(self, unit: Unit, status: Status, **more: Any) -> None:
-        """An asset starts when those before it in its step have ended, and so does not inherit the marks they cleared."""
+        """An asset starts once those before it in its step have ended, so it inherits no mark that they cleared."""
         before = (self._ended[other] + datetime.resolution for other in self.work.above(unit) if other in self._ended)
         started = max([self._started, *before])
         at = max(now(), started)

@@ -49,6 +49,7 @@ def test_each_way_of_moving_data_is_captured(airflow, postgres):
         ("capture.train", "users_*.csv", "model"),
         ("capture.duck", "users_*.csv", "lake.main.loaded"),
         ("capture.announce", "lake.main.loaded", "lake.main.counted"),
+        ("capture.through_a_driver", "lake.main.counted", "lake.main.direct"),
     }
     client = downwind.connect(airflow.store, config={"datasets": {"users": {"columns": {"email": {"tags": "pii"}}}}})
     tagged = {name for name in ("contacts", "ids", "model", "loaded", "counted") if client.labels(name).tags}

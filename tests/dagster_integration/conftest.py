@@ -17,10 +17,13 @@ class Project:
         self.defs = with_downwind(dg.Definitions(**definitions), store=store, config=config, translator=translator)
         self.repository, self.cursor, self.run_keys = self.defs.get_repository_def(), None, set()
 
-    def run(self, *keys, job="__ASSET_JOB", checks=None, **more):
+    def run(self, *keys, job="__ASSET_JOB", checks=None, faulty=False, **more):
         selection = {dg.AssetKey.from_user_string(key) if isinstance(key, str) else key for key in keys} or None
         found = self.repository.get_maybe_subset_job_def(job, None, selection, checks)
-        return found.execute_in_process(instance=self.instance, raise_on_error=False, **more)
+        result = found.execute_in_process(instance=self.instance, raise_on_error=False, **more)
+        said = [entry.user_message for entry in self.instance.all_logs(result.run_id)]
+        assert any("Downwind could not" in line for line in said) is faulty, said
+        return result
 
     def requests(self):
         found = []
@@ -62,8 +65,7 @@ def overrides():
 
 @pytest.fixture
 def project(store, tmp_path, overrides):
-    (tmp_path / "home").mkdir()
-    with dg.instance_for_test({"telemetry": {"enabled": False}, **overrides}, temp_dir=str(tmp_path / "home")) as found:
+    with dg.DagsterInstance.ephemeral(str(tmp_path), settings={"telemetry": {"enabled": False}, **overrides}) as found:
         yield lambda config=None, **more: Project(found, store, config or {"gate": {"mode": "block"}}, **more)
 
 

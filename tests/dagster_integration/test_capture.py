@@ -141,7 +141,9 @@ def test_an_io_manager_s_tables_are_captured_without_its_data_frames(project, sq
 
 
 def test_labels_come_in_from_definitions_and_go_out_with_column_lineage(project, sql):
-    users = dg.AssetSpec(["raw", "users"], metadata={"dagster/column_schema": PII}, tags={"eu": ""}, owners=["team:crm"])
+    users = dg.AssetSpec(
+        ["raw", "users"], metadata={"dagster/column_schema": PII}, tags={"eu": ""}, owners=["team:crm"]
+    )
 
     @dg.asset(deps=[users])
     def contacts():
@@ -173,7 +175,9 @@ def test_postgres_is_captured_and_neither_dagster_s_sql_nor_ours(project, postgr
 
     @dg.asset(deps=[raw])
     def copied() -> None:
-        engine = sqlalchemy.create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sqlalchemy.NullPool)
+        engine = sqlalchemy.create_engine(
+            url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sqlalchemy.NullPool
+        )
         with engine.begin() as connection:
             connection.exec_driver_sql("CREATE TABLE copied AS SELECT id FROM raw")
 

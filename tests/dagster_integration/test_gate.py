@@ -61,7 +61,14 @@ def test_a_partition_is_resumed_in_its_own_job_with_its_configuration_and_tags(p
 
     @dg.asset(deps=["a"], partitions_def=DAYS, config_schema={"x": int, "y": dg.Field(int, default_value=0)})
     def b(context) -> None:
-        seen.append((context.partition_key, context.op_config["x"], context.run.tags.get("team"), context.job_name))
+        seen.append(
+            (
+                context.partition_key,
+                context.op_execution_context.op_config["x"],
+                context.run.tags.get("team"),
+                context.job_name,
+            )
+        )
 
     others = make("c", partitions_def=DAYS, config_schema={"z": int})
     shop = project(assets=[make("a", partitions_def=DAYS), b, others], jobs=[dg.define_asset_job("daily", ["b", "c"])])
@@ -250,7 +257,9 @@ def test_with_the_store_away_the_asset_runs_and_is_recorded_later(project, make,
     aside = (tmp_path / "store.db").rename(tmp_path / "aside")
     (tmp_path / "store.db").mkdir()
     result = shop.run()
-    assert "The gate is unavailable" in result.asset_materializations_for_node("b")[0].metadata["downwind/warning"].value
+    assert (
+        "The gate is unavailable" in result.asset_materializations_for_node("b")[0].metadata["downwind/warning"].value
+    )
     (tmp_path / "store.db").rmdir()
     aside.rename(tmp_path / "store.db")
     assert (shop.tick(), shop.failing()) == ([], ["a"])
@@ -261,7 +270,7 @@ def test_a_fault_of_ours_fails_no_asset(project, make):
         def get_dataset(self, spec):
             raise KeyError("oops")
 
-    assert built(project(assets=[make("a"), make("b", "a")], translator=Faulty()).run()) == ["a", "b"]
+    assert built(project(assets=[make("a"), make("b", "a")], translator=Faulty()).run(faulty=True)) == ["a", "b"]
 
 
 def test_a_moved_seam_and_a_wrong_argument_fail_at_load(monkeypatch):
@@ -278,10 +287,13 @@ def test_the_component_enrols_the_assets_beside_it(tmp_path, monkeypatch, store,
     (defs / "downwind").mkdir(parents=True)
     for package in (defs, defs.parent):
         (package / "__init__.py").touch()
-    (defs / "downwind" / "defs.yaml").write_text(f"type: dagster_downwind.DownwindComponent\nattributes:\n  store: {store}")
+    (defs / "downwind" / "defs.yaml").write_text(
+        f"type: dagster_downwind.DownwindComponent\nattributes:\n  store: {store}"
+    )
     (defs / "assets.py").write_text("import dagster as dg\n\n@dg.asset\ndef a():\n    raise RuntimeError\n")
     monkeypatch.syspath_prepend(tmp_path)
-    loaded = dg.load_defs(__import__("kites.defs").defs, project_root=tmp_path)
+    (tmp_path / "pyproject.toml").write_text('[tool.dg]\ndirectory_type = "project"\nproject.root_module = "kites"')
+    loaded = dg.load_from_defs_folder(project_root=tmp_path)
     loaded.resolve_implicit_global_asset_job_def().execute_in_process(raise_on_error=False)
     assert [incident.job for incident in client.incidents()] == ["a"]
     assert with_downwind(loaded) is loaded

@@ -3,24 +3,17 @@
 from __future__ import annotations
 
 import json
-import os
 import secrets
-import signal
-import socket
-import subprocess
-import sys
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 import httpx
 
+from downwind.cli.stage import Stage, free_port
 from downwind.errors import HostError
-
-T = TypeVar("T")
 
 USER = "admin"
 _COMPONENTS = {
@@ -31,15 +24,12 @@ _COMPONENTS = {
 }
 
 
-class Deployment:
-    """Nothing of the caller's own Airflow or Downwind settings reaches it, and it writes only under `home`."""
-
+class Deployment(Stage):
     def __init__(self, home: Path, settings: Mapping[str, str] | None = None) -> None:
-        self.home, self.dags, self.password = home, home / "dags", secrets.token_urlsafe(9).strip("-")
+        self.dags, self.password = home / "dags", secrets.token_urlsafe(9).strip("-")
         port = free_port()
-        self.url, self.store = f"http://127.0.0.1:{port}", f"sqlite:///{home}/downwind.db"
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "DOWNWIND"))}
-        self.environment = inherited | {
+        self.url = f"http://127.0.0.1:{port}"
+        environment = {
             "AIRFLOW_HOME": str(home),
             "AIRFLOW__API__BASE_URL": self.url,
             "AIRFLOW__API__HOST": "127.0.0.1",
@@ -53,27 +43,22 @@ class Deployment:
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin",
             "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.3",
             "AIRFLOW__DOWNWIND__TICK_INTERVAL": "1",
-            "DOWNWIND_SPOOL": str(home / "spool"),
-            "DOWNWIND_STORE": self.store,
-            "NO_PROXY": "127.0.0.1,localhost",
-            "no_proxy": "127.0.0.1,localhost",
-            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
             **(settings or {}),
         }
-        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+        super().__init__("Airflow", home, environment)
         self._http = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
         self.dags.mkdir(parents=True, exist_ok=True)
 
     def migrate(self) -> None:
         (self.home / "passwords.json").write_text(json.dumps({USER: self.password}))
-        process = self._spawn("db", "migrate")
+        process = self.spawn("airflow", "db", "migrate")
         if process.wait() != 0:
-            raise HostError(f"Airflow could not create its database.\n{self._last_words('db')}")
+            raise HostError(f"Airflow could not create its database.\n{self.last_words('db')}")
         del self.processes["db"]
 
     def start(self, components: Sequence[str], dag_ids: Sequence[str]) -> None:
         for name in components:
-            self._spawn(name, *_COMPONENTS[name])
+            self.spawn("airflow", name, *_COMPONENTS[name])
         self.until(self._log_in, "Airflow's API server to start")
 
         def parsed() -> bool:
@@ -84,16 +69,7 @@ class Deployment:
         self.until(parsed, "Airflow to read the DAGs")
 
     def stop(self) -> None:
-        """Each component leads a process group of its own, which holds its workers and their tasks."""
-        for sign, patience in ((signal.SIGTERM, 5), (signal.SIGKILL, 10)):
-            for process in self.processes.values():
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, sign)
-            deadline = time.monotonic() + patience
-            for process in self.processes.values():
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(max(deadline - time.monotonic(), 0))
-        self.processes.clear()
+        super().stop()
         self._http.close()
 
     def api(self, method: str, path: str, body: Any = None) -> Any:
@@ -145,53 +121,12 @@ class Deployment:
 
         return self.until(reached, f"{job} to be {state}")
 
-    def until(self, look: Callable[[], T | None], what: str, timeout: float = 180) -> T:
-        deadline = time.monotonic() + timeout
-        while not (found := look()):
-            for name, process in self.processes.items():
-                if process.poll() is not None:
-                    raise HostError(f"Airflow's {name} stopped.\n{self._last_words(name)}")
-            if time.monotonic() > deadline:
-                raise HostError(f"Gave up waiting for {what} after {timeout:.0f} seconds.")
-            time.sleep(0.4)
-        return found
-
-    def downwind(self, *arguments: str) -> subprocess.CompletedProcess[str]:
-        return self.command("downwind", *arguments)
-
-    def command(self, module: str, *arguments: str) -> subprocess.CompletedProcess[str]:
-        command = [sys.executable, "-m", module, *arguments]
-        return subprocess.run(command, env=self.environment, cwd=self.home, capture_output=True, text=True, check=False)
-
-    def _spawn(self, name: str, *arguments: str) -> subprocess.Popen[bytes]:
-        with (self.home / f"{name}.log").open("ab") as log:
-            self.processes[name] = subprocess.Popen(
-                [sys.executable, "-m", "airflow", name, *arguments],
-                env=self.environment,
-                cwd=self.home,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        return self.processes[name]
-
     def _log_in(self) -> bool:
         with suppress(httpx.HTTPError):
             response = self._http.post("/auth/token", json={"username": USER, "password": self.password})
             self._http.headers["Authorization"] = f"Bearer {response.raise_for_status().json()['access_token']}"
             return True
         return False
-
-    def _last_words(self, name: str) -> str:
-        return "\n".join((self.home / f"{name}.log").read_text(errors="replace").splitlines()[-15:])
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port: int = probe.getsockname()[1]
-        return port
 
 
 def _run(dag_id: str, run_id: str) -> str:

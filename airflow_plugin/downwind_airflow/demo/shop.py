@@ -29,6 +29,11 @@ def lay_out(home: Path) -> None:
     here = Path(__file__).parent
     examples = next(path for path in (here / "example_dags", here.parents[2] / "example_dags") if path.is_dir())
     shutil.copytree(examples, home / "dags", dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+    stock(home)
+
+
+def stock(home: Path) -> None:
+    """The exports and the empty database, which the demo on Dagster shares."""
     (home / "inbox").mkdir()
     (home / "inbox" / "customers.csv").write_text(_CUSTOMERS)
     (home / "inbox" / "products.csv").write_text(_PRODUCTS)

@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import shlex
-import shutil
-import signal
-import tempfile
 import textwrap
-import time
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import downwind
 from downwind.cli.output import rows, say
-from downwind.errors import HostError
+from downwind.cli.stage import chapter, expect, perform
 from downwind_airflow.demo import shop
 from downwind_airflow.demo.deployment import USER, Deployment
 
@@ -26,29 +20,18 @@ _STYLES = {"success": "green", "failed": "red", "up_for_reschedule": "yellow"}
 
 
 def tell(*, keep: bool) -> None:
-    began, home = time.monotonic(), Path(tempfile.mkdtemp(prefix="downwind-demo-")).resolve()
-    stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    for stop in stops:
-        signal.signal(stop, signal.default_int_handler)
-    airflow, kept = Deployment(home, shop.settings(home)), False
-    try:
-        say(f"Starting Airflow in {home} ...")
-        shop.lay_out(home)
-        airflow.migrate()
-        airflow.start(["api-server", "dag-processor", "scheduler"], shop.DAGS)
-        airflow.api("POST", "pools", {"name": "shop", "slots": 1})
-        story = _Story(airflow)
-        for chapter in (story.clean_run, story.labels, story.failure, story.repair):
-            chapter()
-        say("\n", (f"Done in {time.monotonic() - began:.0f} seconds.", "bold green"))
-        if kept := keep:
-            _hand_over(airflow)
-    finally:
-        if not kept:
-            for stop in stops:
-                signal.signal(stop, signal.SIG_IGN)
-            airflow.stop()
-            shutil.rmtree(home, ignore_errors=True)
+    perform(lambda home: Deployment(home, shop.settings(home)), _tell, keep=keep)
+
+
+def _tell(airflow: Deployment) -> str:
+    shop.lay_out(airflow.home)
+    airflow.migrate()
+    airflow.start(["api-server", "dag-processor", "scheduler"], shop.DAGS)
+    airflow.api("POST", "pools", {"name": "shop", "slots": 1})
+    story = _Story(airflow)
+    for part in (story.clean_run, story.labels, story.failure, story.repair):
+        part()
+    return f"{airflow.url} (user {USER}, password {airflow.password})"
 
 
 class _Story:
@@ -57,23 +40,23 @@ class _Story:
         self._client = downwind.connect(airflow.store, config=airflow.dags / "downwind.yml")
 
     def clean_run(self) -> None:
-        _chapter("1. A clean run. No DAG mentions another, or Downwind.")
+        chapter("1. A clean run. No DAG mentions another, or Downwind.")
         for wave in (["ingest"], ["staging", "inventory"], ["marts"], ["finance", "marketing"]):
             self._start(wave, "monday")
             for dag_id in wave:
                 state = self._airflow.finish(dag_id, "monday")
                 tasks = ", ".join(sorted(task["task_id"] for task in self._airflow.tasks(dag_id, "monday")))
                 say(f"  {dag_id:<11}", (state, _STYLES[state]), f"  {tasks}")
-                _expect(state == "success", f"the {dag_id} DAG to succeed")
-        self._show("impact", "raw.orders")
+                expect(state == "success", f"the {dag_id} DAG to succeed")
+        self._airflow.show("impact", "raw.orders")
 
     def labels(self) -> None:
-        _chapter("2. One column is labelled in downwind.yml. The label follows the SQL.")
-        self._show("labels", "mart.mailing_list.send_to")
-        _expect("pii" in self._client.labels("mart.mailing_list", column="send_to").tags, "the label to reach the mart")
+        chapter("2. One column is labelled in downwind.yml. The label follows the SQL.")
+        self._airflow.show("labels", "mart.mailing_list.send_to")
+        expect("pii" in self._client.labels("mart.mailing_list", column="send_to").tags, "the label to reach the mart")
 
     def failure(self) -> None:
-        _chapter("3. The next export has a bad row. Every DAG runs again.")
+        chapter("3. The next export has a bad row. Every DAG runs again.")
         shop.export_orders(self._airflow.home, "two")
         self._start(["ingest"], "tuesday")
         self._states([self._airflow.reach(_LOAD, "tuesday", "failed")])
@@ -87,11 +70,11 @@ class _Story:
         )
         self._log(_HELD[-1], "Held:", "The report is held. Its log says")
         self._log("marketing.campaign", "Warning:", "The campaign's dependency is soft, so it ran. Its log says")
-        _expect(not self._said("inventory.low_stock"), "the unrelated task to hear nothing")
-        self._show("status")
+        expect(not self._said("inventory.low_stock"), "the unrelated task to hear nothing")
+        self._airflow.show("status")
 
     def repair(self) -> None:
-        _chapter("4. The export is fixed and the load is cleared. Nobody touches the other tasks.")
+        chapter("4. The export is fixed and the load is cleared. Nobody touches the other tasks.")
         shop.export_orders(self._airflow.home, "2")
         which = {"dag_run_id": "tuesday", "task_ids": [_LOAD.partition(".")[2]], "dry_run": False}
         self._airflow.api("POST", "dags/ingest/clearTaskInstances", which)
@@ -101,14 +84,14 @@ class _Story:
         for job in _HELD:
             tasks.append(self._airflow.reach(job, "tuesday", "success"))
             self._states(tasks[-1:])
-        _expect(all(task["try_number"] == 1 for task in tasks), "waiting to cost no try")
-        _expect(all(a["end_date"] < b["end_date"] for a, b in pairwise(tasks)), "the tasks to run in dependency order")
+        expect(all(task["try_number"] == 1 for task in tasks), "waiting to cost no try")
+        expect(all(a["end_date"] < b["end_date"] for a, b in pairwise(tasks)), "the tasks to run in dependency order")
         plan = [step.job for step in self._client.recovery_plan()]
-        _expect(plan == ["marketing.campaign"], "only the campaign to be left")
+        expect(plan == ["marketing.campaign"], "only the campaign to be left")
         say("\n  The campaign ran on old revenue, so it is still to be rebuilt.")
-        self._show("recover", "--run")
-        self._show("status")
-        _expect(not self._client.incidents(), "the incident to close")
+        self._airflow.show("recover", "--run")
+        self._airflow.show("status")
+        expect(not self._client.incidents(), "the incident to close")
 
     def _start(self, dag_ids: Sequence[str], run_id: str) -> None:
         for dag_id in dag_ids:
@@ -130,27 +113,5 @@ class _Story:
 
     def _log(self, job: str, opening: str, introduction: str) -> None:
         said = [words for words in self._said(job) if words.startswith(opening)]
-        _expect(bool(said), f"the log of {job} to give the reason")
+        expect(bool(said), f"the log of {job} to give the reason")
         say(f"\n  {introduction}:\n", (textwrap.indent(said[-1], "    "), "yellow"))
-
-    def _show(self, *arguments: str) -> None:
-        say("\n  ", (f"$ downwind {' '.join(arguments)}", "bold cyan"))
-        done = self._airflow.downwind(*arguments)
-        say(textwrap.indent((done.stdout + done.stderr).rstrip(), "  "))
-        _expect(done.returncode == 0, f"downwind {arguments[0]} to succeed")
-
-
-def _chapter(title: str) -> None:
-    say("\n", (title, "bold"))
-
-
-def _expect(happened: bool, what: str) -> None:
-    if not happened:
-        raise HostError(f"The demo did not go as it should: it expected {what}.")
-
-
-def _hand_over(airflow: Deployment) -> None:
-    groups = " ".join(f"-{process.pid}" for process in airflow.processes.values())
-    say(f"\nAirflow is still up at {airflow.url} (user {USER}, password {airflow.password}).")
-    say(f"To ask Downwind:  export DOWNWIND_STORE={shlex.quote(airflow.store)}")
-    say(f"To stop it:       kill -- {groups}; rm -r {shlex.quote(str(airflow.home))}")

@@ -85,7 +85,7 @@ def _loaded_file(client: Any, file_obj: Any, destination: Any, *_: Any, **named:
 
 def _loaded_uri(client: Any, source_uris: Any, destination: Any, *_: Any, **named: Any) -> Iterator[Heard]:
     uris = [source_uris] if isinstance(source_uris, str) else list(source_uris)
-    how = "OVERWRITE" if _replaces(getattr(named.get("job_config"), "write_disposition", None)) else "INTO"
+    how = "OVERWRITE" if _replaces(destination, getattr(named.get("job_config"), "write_disposition", None)) else "INTO"
     sql = f"LOAD DATA {how} {_table(destination)} FROM FILES (uris = {uris!r})"
     yield Heard(Address("bigquery", database=client.project), sql)
 
@@ -109,13 +109,14 @@ def _load(client: Any, table: Any, query: str, named: dict[str, Any]) -> Iterato
 
 
 def _into(table: Any, query: str, disposition: str | None) -> str:
-    if _replaces(disposition):
+    if _replaces(table, disposition):
         return f"CREATE OR REPLACE TABLE {_table(table)} AS {query}"
     return f"INSERT INTO {_table(table)} {query}"
 
 
-def _replaces(disposition: str | None) -> bool:
-    return (disposition or "").startswith("WRITE_TRUNCATE")
+def _replaces(table: Any, disposition: str | None) -> bool:
+    """Truncating `table$partition` leaves the other partitions."""
+    return (disposition or "").startswith("WRITE_TRUNCATE") and "$" not in str(getattr(table, "table_id", table))
 
 
 def _table(table: Any) -> str:

@@ -80,10 +80,11 @@ def doctor(context: typer.Context, no_hosts: NoHosts = False, as_json: Json = Fa
 
 def demo(
     context: typer.Context,
-    keep: Annotated[bool, typer.Option("--keep", help="Leave Airflow up, and print its address and login.")] = False,
+    keep: Annotated[bool, typer.Option("--keep", help="Leave the host up, and print its address.")] = False,
+    dagster: Annotated[bool, typer.Option("--dagster", help="Tell it on Dagster instead.")] = False,
 ) -> None:
     """Start a real Airflow in a scratch folder, break a small shop, and watch it recover."""
-    session(context).orchestrators["airflow"].demo(keep=keep)
+    session(context).orchestrators["dagster" if dagster else "airflow"].demo(keep=keep)
 
 
 @contextmanager

@@ -57,7 +57,16 @@ with DAG("capture", params={"table": "users"}):
         sql="CREATE TABLE counted AS SELECT count(*) AS n FROM loaded",
         outlets=[Asset(f"duckdb://{HOME}/lake.duckdb/main/counted")],
     )
-    chain(create, through_hooks(), through_pandas(), export(), train(), duck, announce)
+
+    @task
+    def through_a_driver():
+        import duckdb
+
+        with duckdb.connect(f"{HOME}/lake.duckdb") as connection:
+            frame = connection.execute("SELECT n FROM counted").df()  # noqa: F841
+            connection.execute("CREATE TABLE direct AS SELECT * FROM frame")
+
+    chain(create, through_hooks(), through_pandas(), export(), train(), duck, announce, through_a_driver())
 
 with DAG("fragile", default_args={"conn_id": "warehouse"}):
     SQLExecuteQueryOperator(task_id="first", sql="CREATE TABLE once AS SELECT 1 AS id") >> SQLExecuteQueryOperator(

@@ -1,0 +1,75 @@
+"""The story. Each fact that it prints is read from Dagster or the store, and it stops at the first that is amiss."""
+
+from __future__ import annotations
+
+import shutil
+import textwrap
+from pathlib import Path
+
+import downwind
+from dagster_downwind.demo.deployment import Deployment
+from downwind.cli.output import say
+from downwind.cli.stage import chapter, expect, perform
+from downwind_airflow.demo import shop
+
+
+def tell(*, keep: bool) -> None:
+    perform(lambda home: Deployment(home, {"SHOP_HOME": str(home)}), _tell, keep=keep)
+
+
+def _tell(dagster: Deployment) -> str:
+    here, home = Path(__file__).parent, dagster.home
+    examples = next(path for path in (here / "example_assets", here.parents[2] / "example_assets") if path.is_dir())
+    shutil.copytree(examples, home, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+    shop.stock(home)
+    dagster.start([home / "shop.py"])
+    client = downwind.connect(dagster.store, config=home / "downwind.yml")
+
+    chapter("1. A clean run. One line of the definitions mentions Downwind, and no asset does.")
+    _run(dagster, "SUCCESS")
+    dagster.show("impact", "raw.orders")
+
+    chapter("2. One column is tagged on its asset. The label follows the SQL.")
+    dagster.show("labels", "mart.mailing_list.send_to")
+    expect("pii" in client.labels("mart.mailing_list", column="send_to").tags, "the label to reach the mart")
+
+    chapter("3. The next export has a bad row. Each team runs its own assets, where Dagster alone would let them.")
+    shop.export_orders(home, "two")
+    _run(dagster, "FAILURE", "raw.orders")
+    _run(dagster, "FAILURE", "stg.orders", "mart.revenue", shown="held")
+    held = _run(dagster, "FAILURE", "report.revenue", shown="held")
+    warned = _run(dagster, "SUCCESS", "report.campaign", "report.low_stock")
+    for run_id, opening, introduction in (
+        (held, "Held: report.revenue", "The report is held"),
+        (warned, "Warning: report.campaign", "The campaign's dependency is soft, so it ran"),
+    ):
+        said = [words for words in dagster.said(run_id) if words.startswith(opening)]
+        expect(bool(said), f"a log that starts with {opening!r}")
+        say(f"\n  {introduction}. Its log says:\n", (textwrap.indent(said[0], "    "), "yellow"))
+    expect([incident.job for incident in client.incidents()] == ["raw.orders"], "the holds to open no incident")
+    dagster.show("status")
+
+    chapter("4. The export is fixed and loaded again. Nobody touches the other assets.")
+    shop.export_orders(home, "2")
+    _run(dagster, "SUCCESS", "raw.orders")
+    dagster.until(lambda: len(dagster.resumed()) >= 2, "the sensor to resume the held assets")
+    order = [run["assets"] for run in dagster.resumed()]
+    for assets in order:
+        say("  ", ("resumed ", "green"), ", ".join(assets))
+    expect(order == [["mart.revenue", "stg.orders"], ["report.revenue"]], "each to run once, in dependency order")
+    say("\n  The campaign ran on old revenue, so it is still to be rebuilt.")
+    dagster.show("recover", "--run")
+    dagster.show("status")
+    expect(not client.incidents(), "the incident to close")
+    return dagster.url
+
+
+def _run(dagster: Deployment, wanted: str, *assets: str, shown: str = "") -> str:
+    status, names = dagster.finish(run_id := dagster.launch("shop", *assets)), ", ".join(assets) or "every asset"
+    expect(status == wanted, f"the run of {names} to end in {wanted}")
+    say(
+        "  ",
+        ((shown or status.lower()).ljust(8), "yellow" if shown else "green" if status == "SUCCESS" else "red"),
+        names,
+    )
+    return run_id
