@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dagster import AssetKey
 
-from dagster_downwind.naming import Names
+from dagster_downwind.naming import Names, likeness
 from dagster_downwind.work import Unit
 from downwind.client.assembly import NO_SQL, without_sources
 from downwind.model.dataset import Dataset
@@ -29,10 +29,11 @@ class Attribution:
         self._parents = {unit.key: unit.parents for unit in units if isinstance(unit.key, AssetKey)}
         self._given_out: set[Flow] = set()
 
-    def materialized(self, key: AssetKey, flows: Sequence[Flow], table_name: str | None) -> Share:
+    def materialized(self, key: AssetKey, flows: Sequence[Flow], table_name: str | None, *, its_own: bool) -> Share:
+        """Unless the flows are known to be `its_own`, they are the whole step's."""
         names, parents = self._names, self._parents[key]
         names.load([key, *parents], afresh=True)
-        own = self.seen(key, flows, table_name)
+        own = list(flows) if its_own else self.seen(key, flows, table_name)
         self._given_out |= {flow for flow in own if flow.target != RESULT}
         self._find_table(key, own, table_name)
         target = names.dataset(key)
@@ -73,6 +74,10 @@ class Attribution:
                 own += [flow] if flow.sources or flow.target != RESULT else []
         return own
 
+    def left_over(self, flows: Sequence[Flow]) -> tuple[Flow, ...]:
+        """The writes that came after the last materialization."""
+        return tuple(flow for flow in flows if flow.target not in {RESULT, *(each.target for each in self._given_out)})
+
     def _table_among(self, key: AssetKey, tables: Collection[Dataset], table_name: str | None = None) -> Dataset | None:
         known = self._names.binding(key)
         if known and known.dataset in tables and not known.guessed and not table_name:
@@ -84,11 +89,12 @@ class Attribution:
         names = self._names
         lasting = [flow for flow in flows if flow.fills and "://memory/" not in flow.target.namespace]
         table = self._table_among(key, {flow.target for flow in lasting}, table_name)
+        plainly = table and (table_name or likeness(".".join(key.path), table) > 1)
         if table is None:
             built = {flow.target for flow in lasting if flow.mode in _WHOLE}
             last = built - {source for flow in lasting for source in flow.sources - {flow.target}}
             table = last.pop() if len(last) == 1 else None
-        if table and set(names.keys_of(table, guessed=False)) <= {key}:
+        if table and (plainly or set(names.keys_of(table, guessed=False)) <= {key}):
             names.bind(key, Binding(table))
         elif (known := names.binding(key)) and known.guessed and not table_name:
             names.bind(key, None)

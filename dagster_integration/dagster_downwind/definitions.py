@@ -10,7 +10,6 @@ from dagster import (
     AssetSelection,
     DefaultSensorStatus,
     Definitions,
-    JobDefinition,
     SensorDefinition,
     SensorEvaluationContext,
     SensorResult,
@@ -48,8 +47,8 @@ def with_downwind(
     every = {
         job.name: job for job in [*(j for each in instigators for j in internals.targets_of(each)), *(defs.jobs or ())]
     }
-    plain = [job for job in every.values() if isinstance(job, JobDefinition) and not job.is_asset_job]
-    named = [job for job in every.values() if not isinstance(job, JobDefinition) or job.is_asset_job]
+    plain = [job for job in every.values() if internals.is_plain(job)]
+    named = [job for job in every.values() if not internals.is_plain(job)]
     stepping.install(enrolment, plain)
     resources: dict[str, Any] = {RESOURCE_KEY: enrolment}
     resources |= {} if "downwind" in (defs.resources or {}) else {"downwind": DownwindResource()}

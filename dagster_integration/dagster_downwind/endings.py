@@ -56,6 +56,7 @@ def record_waiting(work: Work, unit: Unit, causes: Sequence[Unit], at: datetime,
     earlier = None
     with suppress(StoreError), host.read() as db:
         earlier = decisions.of_run(db, runs[0])
+    earlier = earlier if earlier and earlier.outcome is Outcome.HELD else None
     if earlier or not failure or (unit.key and host.config().for_job(unit.job).mode is Mode.BLOCK):
         after |= (earlier and earlier.run.facts and earlier.run.facts.after) or set()
         waiting = replace(runs[0], status=Status.RUNNING, facts=Job(unit.job, host.name, after=frozenset(after)))

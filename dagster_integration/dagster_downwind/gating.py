@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
@@ -10,6 +11,7 @@ from dagster_downwind.endings import record_behind, record_waiting
 from dagster_downwind.internals import Step
 from dagster_downwind.work import Unit, Work
 from downwind.client.admission import Go, admit, without_gate
+from downwind.errors import StoreError
 from downwind.model.moment import now, parse_instant
 from downwind.model.run import Status
 
@@ -47,7 +49,8 @@ def gate(work: Work, step: Step, *, unshared: bool) -> Gated:
         elif admission.message and not admission.message.startswith("Released"):
             gated.warned[unit] = admission.message
     if gated.held:
-        gated.whole_step = len(gated.held) == len(units) or not all(map(work.can_narrow, gated.held))
+        narrowable = len(gated.held) < len(units) and all(map(work.can_narrow, gated.held))
+        gated.whole_step = unshared or not narrowable or not _store_answers(work)
         causes = list(gated.held)
         for unit in units if gated.whole_step else ():
             if unit not in gated.held:
@@ -56,6 +59,13 @@ def gate(work: Work, step: Step, *, unshared: bool) -> Gated:
         if not unshared:
             record_behind(work, list(gated.held), now(), failure=False, whole_step=gated.whole_step)
     return gated
+
+
+def _store_answers(work: Work) -> bool:
+    """A hold that the store has missed must fail its step, since that is the only place where the sensor finds it."""
+    with suppress(StoreError), work.host.read():
+        return True
+    return False
 
 
 def _hold_with(work: Work, gated: Gated, unit: Unit, causes: list[Unit]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import import_module
@@ -22,6 +22,8 @@ from dagster import (
     DagsterRun,
     DagsterRunStatus,
     JobDefinition,
+    PartitionKeyRange,
+    PartitionsDefinition,
     RetryRequested,
 )
 
@@ -36,13 +38,14 @@ _USED = {
     _LAYER: "AssetLayer.get_assets_def_for_node AssetLayer.downstream_dep_assets_and_checks "
     "AssetLayer.get_entity_key_for_node_output AssetLayer._data_by_handle",
     "dagster._core.definitions.dependency": "NodeHandle.from_string",
+    "dagster._core.definitions.partitions.context": "partition_loading_context",
     "dagster._core.execution.plan.state": "KnownExecutionState.build_for_reexecution",
     "dagster._core.execution.retries": "auto_reexecution_should_retry_run",
     "dagster": "DagsterEvent.asset_observation DagsterInstance.add_run_tags DagsterInstance.create_run_for_job "
     "DagsterInstance.get_execution_plan_snapshot AssetsDefinition.subset_for "
     "RepositoryDefinition.get_maybe_subset_job_def",
 }
-_LOCAL_EXECUTORS = ("in_process", "multiprocess", "multi_or_in_process_executor", "execute_in_process_executor")
+_REMOTE_EXECUTORS = {"k8s", "celery", "docker", "ecs", "dask", "ray"}
 
 Events = Iterator[DagsterEvent]
 Entity = AssetKey | AssetCheckKey
@@ -121,7 +124,7 @@ def node_of(job: JobDefinition, path: str) -> Node:
         with suppress(KeyError):
             towards &= {key for name in outs for key in layer.downstream_dep_assets_and_checks(handle, name)} or towards
     optional = frozenset(key for key, name in outputs.items() if not outs[name].is_required)
-    return Node(path, assets_def, frozenset(towards), outputs, optional)  # type: ignore[arg-type]
+    return Node(path, assets_def, frozenset(towards), outputs, optional)
 
 
 class Known(NamedTuple):
@@ -144,8 +147,19 @@ def checks_in(repository: Any) -> list[AssetCheckKey]:
     return list(repository.asset_graph.asset_check_keys)
 
 
+def is_plain(job: Any) -> bool:
+    return isinstance(job, JobDefinition) and not job.asset_layer.asset_graph.assets_defs
+
+
 def ops_in(job: JobDefinition) -> list[str]:
-    return [] if job.is_asset_job else [str(handle) for handle in job.graph.iterate_node_handles()]
+    return [str(handle) for handle in job.graph.iterate_node_handles()] if is_plain(job) else []
+
+
+def keys_in_range(definition: PartitionsDefinition, first: str, last: str, instance: DagsterInstance) -> Sequence[str]:
+    from dagster._core.definitions.partitions.context import partition_loading_context
+
+    with partition_loading_context(dynamic_partitions_store=instance):
+        return definition.get_partition_keys_in_range(PartitionKeyRange(first, last))
 
 
 def _known(node: Any) -> Known:
@@ -237,7 +251,7 @@ class Step:
     @property
     def is_remote(self) -> bool:
         elsewhere = self.run.tags.keys() & {"dagster/image", "ecs/task_arn", "docker/container_id"}
-        return bool(elsewhere) or self.job.executor_def.name not in _LOCAL_EXECUTORS
+        return bool(elsewhere or _REMOTE_EXECUTORS & set(self.job.executor_def.name.replace("-", "_").split("_")))
 
     def observe(self, observation: AssetObservation) -> DagsterEvent:
         return DagsterEvent.asset_observation(self._context, observation)

@@ -23,12 +23,16 @@ class Location:
         self.name = internals.location_of_sensor(context)
         self._works: dict[str, Work | None] = {}
 
+    def is_home_of(self, run: DagsterRun | None) -> bool | None:
+        """None where there is no telling, as for a run from the command line."""
+        origin = internals.location_of_run(run) if run else None
+        return origin == self.name if origin and self.name else None
+
     def work(self, run: DagsterRun) -> Work | None:
         """None for a run of another code location, or of a job that is gone."""
         if run.run_id not in self._works:
-            here = self.name is None or internals.location_of_run(run) in (None, self.name)
-            job = internals.job_of(self.repository, run) if here else None
-            self._works[run.run_id] = job and Work(self.enrolment, self.host, self.instance, job, run)
+            job = internals.job_of(self.repository, run) if self.is_home_of(run) is not False else None
+            self._works[run.run_id] = Work(self.enrolment, self.host, self.instance, job, run) if job else None
         return self._works[run.run_id]
 
     @cached_property

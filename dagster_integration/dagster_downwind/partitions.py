@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from datetime import UTC
 
-import dagster
 from dagster import (
+    AssetKey,
     AssetSpec,
     DagsterInstance,
     IdentityPartitionMapping,
-    PartitionKeyRange,
     PartitionsDefinition,
     TimeWindowPartitionMapping,
     TimeWindowPartitionsDefinition,
 )
 
+from dagster_downwind import internals
 from downwind.model.partition import Partition, Range, parse_partition
 
 KEY = "dagster/partition"
@@ -40,11 +40,10 @@ def partitions_of(
         return [Range(start.astimezone(UTC), end.astimezone(UTC))]
     if first == last:
         return [parse_partition(first)]
-    with dagster.partition_loading_context(dynamic_partitions_store=instance):
-        return [parse_partition(key) for key in definition.get_partition_keys_in_range(PartitionKeyRange(first, last))]
+    return [parse_partition(key) for key in internals.keys_in_range(definition, first, last, instance)]
 
 
-def reads_other_partitions(spec: AssetSpec, parents: Mapping[dagster.AssetKey, AssetSpec]) -> bool:
+def reads_other_partitions(spec: AssetSpec, parents: Mapping[AssetKey, AssetSpec]) -> bool:
     """Whether a run may read partitions of a parent that its own partition does not meet."""
     for dep in spec.deps:
         if dep.asset_key == spec.key:

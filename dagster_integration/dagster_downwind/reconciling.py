@@ -39,7 +39,7 @@ def catch_up(location: Location, began: datetime, since: datetime) -> None:
 
 
 def _record(work: Work, ended: datetime) -> None:
-    run_id, host = work.run.run_id, work.host
+    run_id = work.run.run_id
     done: set[str] = set()
     given: dict[Any, datetime] = {}
     failures: dict[str, list[tuple[str, Any, datetime]]] = defaultdict(list)
@@ -56,36 +56,40 @@ def _record(work: Work, ended: datetime) -> None:
             done.add((event.step_key or "").partition("[")[0])
     behind: set[str] = set()
     for planned in work.steps:
-        if not failures[planned.path] and (
-            planned.path in done or any(k.partition("[")[0] in behind for k, _ in planned.after)
-        ):
-            behind |= set() if planned.path in done else {planned.path}
-            continue
+        if not failures[planned.path]:
+            if any(key.partition("[")[0] in behind for key, _ in planned.after) and planned.path not in done:
+                behind.add(planned.path)
+            # A dynamic output may have had no items.
+            if planned.path in done | behind or planned.key.endswith("[?]"):
+                continue
         behind.add(planned.path)
         for key, data, at in failures[planned.path] or [(planned.key, None, ended)]:
             units = [unit for unit in work.units(planned._replace(key=key)) if unit.key not in given]
-            if not (unfinished := _unreported(work, units)):
-                continue
             if data and data.user_failure_data and HELD in data.user_failure_data.metadata:
-                for unit in (unit for unit in unfinished if not unit.is_check):
-                    waiting = work.runs(unit, Status.RUNNING, at)[0]
-                    note(host, Decision(waiting, Outcome.HELD, data.user_failure_data.description or ""))
-                record_behind(work, unfinished, at, failure=False)
-            elif not all(u.is_check for u in unfinished) or all(u.is_check for u in work.units(planned)):
-                record_failure(work, unfinished, at, attempt="lost")
-                record_behind(work, unfinished, at, failure=True)
+                _note_hold(work, units, data.user_failure_data.description or "", at)
+            elif unfinished := _unreported(work, units):
+                only_checks = all(unit.is_check for unit in work.units(planned))
+                if only_checks or not all(unit.is_check for unit in unfinished):
+                    record_failure(work, unfinished, at, attempt="lost")
+                    record_behind(work, unfinished, at, failure=True)
+
+
+def _note_hold(work: Work, units: list[Unit], reason: str, at: datetime) -> None:
+    """A step that was held while the store was away could not say so."""
+    runs = {unit: work.runs(unit, Status.RUNNING, at)[0] for unit in units if not unit.is_check}
+    with work.host.read() as db:
+        unknown = [unit for unit, run in runs.items() if decisions.of_run(db, run) is None]
+    for unit in unknown:
+        note(work.host, Decision(runs[unit], Outcome.HELD, reason))
+    if unknown:
+        record_behind(work, unknown, at, failure=False)
 
 
 def _unreported(work: Work, units: list[Unit]) -> list[Unit]:
     runs = {unit: work.runs(unit, Status.RUNNING, now())[0] for unit in units}
     with work.host.read() as db:
         known = events.of_host_runs(db, [(run.job, run.host_run) for run in runs.values()])
-        waiting = {
-            unit for unit, run in runs.items() if (d := decisions.of_run(db, run)) and d.outcome is not Outcome.WARNED
-        }
-    return [
-        unit for unit, run in runs.items() if not known[run.job, run.host_run, run.instance] and unit not in waiting
-    ]
+    return [unit for unit, run in runs.items() if not known[run.job, run.host_run, run.instance]]
 
 
 def sweep(location: Location) -> None:

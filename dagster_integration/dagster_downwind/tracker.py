@@ -153,9 +153,10 @@ class Tracker:
     def _materialized(self, unit: Unit, key: AssetKey, event: AssetMaterialization) -> Sequence[Flow]:
         work = self.work
         self._ended[unit] = now()
-        found = assemble_model(work.host, work.asset(key).spec, self._taps.dbt_invocations) or self._assemble()
+        model = assemble_model(work.host, work.asset(key).spec, self._taps.dbt_invocations)
+        found = model or self._assemble()
         flows = [*self._earlier_steps(unit), *found.flows]
-        share = self._attribution.materialized(key, flows, text_of(event.metadata, TABLE_NAME))
+        share = self._attribution.materialized(key, flows, text_of(event.metadata, TABLE_NAME), its_own=bool(model))
         work.names.publish([key])
         schemas = tuple(schema for schema in found.schemas if any(schema.dataset == f.target for f in share.flows))
         self._report(unit, Status.SUCCESS, flows=share.flows, declared=share.declared, schemas=schemas)
@@ -189,6 +190,8 @@ class Tracker:
                 self._report(unit, Status.SUCCESS, flows=found.flows, schemas=found.schemas)
             elif unit not in self._ended and unit.key in unit.node.outputs and not unit.is_check:
                 self._report(unit, Status.SKIPPED)
+        if self._added and (late := self._attribution.left_over(self._assemble().flows)):
+            self._report(self._by_key[[*self._added][-1]], Status.RUNNING, flows=late)
         self._report_progress()
 
     def _failed(self, error: BaseException) -> None:

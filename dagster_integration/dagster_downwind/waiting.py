@@ -40,14 +40,16 @@ class Waiting:
     def attend(self) -> list[RunRequest]:
         requests: list[RunRequest] = []
         for run_id, held in self._by_run.items():
-            if any(decision.run.job in self._location.jobs for decision in held):
-                with sparing(self._location.log, f"resume the run {run_id}"):
-                    requests += self._attend(run_id, held)
+            with sparing(self._location.log, f"resume the run {run_id}"):
+                requests += self._attend(run_id, held)
         return requests
 
     def _attend(self, run_id: str, held: list[Decision]) -> list[RunRequest]:
         location = self._location
         run = location.instance.get_run_by_id(run_id)
+        home = location.is_home_of(run)
+        if not (any(decision.run.job in location.jobs for decision in held) if home is None else home):
+            return []
         if run is not None and not (location.launches(run.job_name) and location.is_over(run)):
             return []
         work = run and run.status is not DagsterRunStatus.CANCELED and location.work(run)

@@ -51,7 +51,12 @@ def test_duckdb_still_finds_the_caller_s_variables_and_they_are_not_taken_for_ta
         with pytest.raises(duckdb.CatalogException):
             connection.execute("CREATE TABLE never AS SELECT * FROM missing")
     users = {"w.main.users"}
-    assert names(filled) == {"w.main.a": users, "w.main.b": {*users, "w.main.plans"}, "w.main.c": users, "w.main.d": users}
+    assert names(filled) == {
+        "w.main.a": users,
+        "w.main.b": {*users, "w.main.plans"},
+        "w.main.c": users,
+        "w.main.d": users,
+    }
     assert parse_dataset(f"duckdb://{tmp_path}/w.duckdb/main/a") in filled
     assert connection.execute("SELECT count(*) FROM args").fetchall() == [(1,)], "and with nobody listening"
 
@@ -89,13 +94,17 @@ def test_psycopg_is_tapped_in_each_way_and_what_sqlalchemy_runs_is_left_to_its_t
     with watched() as filled:
         with psycopg.connect(url) as connection:
             connection.execute(b"CREATE TABLE a (id int); CREATE TABLE copied (id int)")
-            connection.execute(psycopg.sql.SQL("CREATE TABLE {} AS SELECT id FROM a").format(psycopg.sql.Identifier("b")))
+            connection.execute(
+                psycopg.sql.SQL("CREATE TABLE {} AS SELECT id FROM a").format(psycopg.sql.Identifier("b"))
+            )
             with connection.cursor("named") as cursor:
                 cursor.execute("SELECT id FROM b")
             with connection.cursor().copy("COPY copied FROM STDIN") as copy:
                 copy.write_row([1])
         asyncio.run(awaited())
-        engine = sqlalchemy.create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sqlalchemy.NullPool)
+        engine = sqlalchemy.create_engine(
+            url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sqlalchemy.NullPool
+        )
         with engine.begin() as connection:
             connection.exec_driver_sql("CREATE TABLE unheard AS SELECT id FROM a")
     prefix = url.rpartition("/")[2] + ".public."

@@ -40,6 +40,7 @@ def test_every_kind_of_asset_and_op_is_captured(project, sql, tmp_path):
     def generated():
         sql(copy("generated"))
         yield dg.Output(1)
+        sql(copy("late"))
 
     @dg.multi_asset(specs=[dg.AssetSpec("one", deps=[plain]), dg.AssetSpec("two", deps=[generated])])
     def several():
@@ -76,7 +77,7 @@ def test_every_kind_of_asset_and_op_is_captured(project, sql, tmp_path):
     assert shop.run(*(key for each in assets for key in each.keys)).success
     assert shop.run("model").success and shop.run(job="nightly").success
     assert shop.lineage() == {
-        **{f"w.main.{name}": {"w.raw.users"} for name in ("plain", "generated", "graphed")},
+        **{f"w.main.{name}": {"w.raw.users"} for name in ("plain", "generated", "graphed", "late")},
         **{f"w.main.{name}": {"w.main.plain"} for name in ("awaited", "one")},
         "w.main.two": {"w.main.generated"},
         "w.main.exported": {"w.main.one"},

@@ -1,5 +1,7 @@
 """Holding, warning and resuming, on a real Dagster instance in this process."""
 
+from contextlib import contextmanager
+
 import dagster as dg
 import pytest
 from tests.dagster_integration.conftest import built
@@ -250,19 +252,90 @@ def test_definitions_that_did_not_opt_in_are_left_alone(project, make, broken):
     assert shop.plan() == ["a"]
 
 
+@contextmanager
+def store_away(folder):
+    aside = (folder / "store.db").rename(folder / "aside")
+    (folder / "store.db").mkdir()
+    yield
+    (folder / "store.db").rmdir()
+    aside.rename(folder / "store.db")
+
+
 def test_with_the_store_away_the_asset_runs_and_is_recorded_later(project, make, broken, tmp_path, monkeypatch):
     monkeypatch.setenv("DOWNWIND_SPOOL", str(tmp_path / "spool"))
     shop = project(assets=[make("a"), make("b")])
     broken.add("a")
-    aside = (tmp_path / "store.db").rename(tmp_path / "aside")
-    (tmp_path / "store.db").mkdir()
-    result = shop.run()
+    with store_away(tmp_path):
+        result = shop.run()
     assert (
         "The gate is unavailable" in result.asset_materializations_for_node("b")[0].metadata["downwind/warning"].value
     )
-    (tmp_path / "store.db").rmdir()
-    aside.rename(tmp_path / "store.db")
     assert (shop.tick(), shop.failing()) == ([], ["a"])
+
+
+def test_a_hold_made_while_the_store_was_away_is_no_incident_and_is_resumed(project, make, tmp_path, monkeypatch):
+    monkeypatch.setenv("DOWNWIND_SPOOL", str(tmp_path / "spool"))
+    shop = project({"gate": {"mode": "block", "on_error": "block"}}, assets=[make("a"), make("b", "a")])
+    shop.tick()
+    with store_away(tmp_path):
+        assert built(shop.run()) == []
+    assert (shop.tick(), shop.tick(), shop.failing()) == ([["a", "b"]], [], [])
+
+
+def test_a_graph_asset_is_one_job_that_fails_once_and_is_resumed_whole(project, make, broken):
+    @dg.op(ins={"after": dg.In(dg.Nothing)})
+    def extract():
+        assert "extract" not in broken
+        return 1
+
+    @dg.op
+    def load(rows):
+        return rows
+
+    @dg.graph_asset(ins={"a": dg.AssetIn(dagster_type=dg.Nothing)})
+    def graphed(a):
+        return load(extract(a))
+
+    shop = project(assets=[make("a"), graphed, make("c", "graphed")])
+    broken.add("a")
+    shop.run("a")
+    assert (built(shop.run("graphed", "c")), shop.plan()) == ([], ["a", "graphed", "c"])
+    broken.symmetric_difference_update({"a", "extract"})
+    shop.run("a")
+    assert (shop.tick(), shop.tick(), shop.failing()[-1]) == ([["c", "graphed"]], [], "graphed")
+    broken.clear()
+    shop.run("graphed")
+    assert (shop.tick(), shop.failing()) == ([["c"]], [])
+
+
+def test_each_item_of_a_dynamic_output_fails_apart(project):
+    @dg.op(out=dg.DynamicOut())
+    def regions():
+        yield from (dg.DynamicOutput(name, name) for name in ("eu", "us"))
+
+    @dg.op
+    def load(name):
+        assert name != "eu"
+
+    @dg.job
+    def nightly():
+        regions().map(load)
+
+    shop = project(jobs=[nightly], schedules=[dg.ScheduleDefinition(job=nightly, cron_schedule="@daily")])
+    shop.run(job="nightly")
+    assert (shop.tick(), [step.runs[0][1] for step in shop.client.recovery_plan()]) == ([], ["eu"])
+
+
+def test_named_jobs_of_schedules_and_sensors_still_load(project, make):
+    daily = dg.define_asset_job("daily", ["a"])
+    schedules = [
+        dg.build_schedule_from_partitioned_job(daily),
+        dg.ScheduleDefinition("at", cron_schedule="@daily", target=make("t")),
+    ]
+    watcher = dg.sensor(name="watcher", job=dg.define_asset_job("other", ["b"]))(lambda: None)
+    shop = project(assets=[make("a", partitions_def=DAYS), make("b")], schedules=schedules, sensors=[watcher])
+    assert {"daily", "other"} < {job.name for job in shop.repository.get_sensor_def("downwind_jobs").jobs}
+    assert built(shop.run(job="other")) == ["b"]
 
 
 def test_a_fault_of_ours_fails_no_asset(project, make):
@@ -293,7 +366,7 @@ def test_the_component_enrols_the_assets_beside_it(tmp_path, monkeypatch, store,
     (defs / "assets.py").write_text("import dagster as dg\n\n@dg.asset\ndef a():\n    raise RuntimeError\n")
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "pyproject.toml").write_text('[tool.dg]\ndirectory_type = "project"\nproject.root_module = "kites"')
-    loaded = dg.load_from_defs_folder(project_root=tmp_path)
+    loaded = dg.load_from_defs_folder(path_within_project=tmp_path)
     loaded.resolve_implicit_global_asset_job_def().execute_in_process(raise_on_error=False)
     assert [incident.job for incident in client.incidents()] == ["a"]
     assert with_downwind(loaded) is loaded

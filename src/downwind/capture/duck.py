@@ -6,6 +6,7 @@ import functools
 import os
 import re
 import sys
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from typing import Any
@@ -128,7 +129,7 @@ def _as_its_caller(describe: Callable[..., Iterator[Heard]], original: Callable[
     def tapped(*args: Any, **kwargs: Any) -> Any:
         caller = sys._getframe().f_back
         globals_, locals_ = (caller.f_globals, dict(caller.f_locals)) if caller else ({}, {})
-        heard = wire.describe(describe, ({**globals_, **locals_}, *args), kwargs)
+        heard = wire.describe(describe, (ChainMap(locals_, globals_), *args), kwargs)
         result = eval(_CALL, globals_, {**locals_, "__downwind_call__": functools.partial(original, *args, **kwargs)})
         wire.tell(heard)
         return result

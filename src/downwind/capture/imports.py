@@ -14,7 +14,7 @@ class _Watcher:
     """A finder that finds nothing itself. It adds a last step to the loading of the modules that it waits for."""
 
     def __init__(self) -> None:
-        self.waiting: dict[str, Callable[[Any], None]] = {}
+        self.waiting: dict[str, Callable[[Any], object]] = {}
 
     def find_spec(self, name: str, path: Any = None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name not in self.waiting:
@@ -40,7 +40,7 @@ class _Watcher:
 _watcher = _Watcher()
 
 
-def when_imported(name: str, act: Callable[[Any], None]) -> None:
+def when_imported(name: str, act: Callable[[Any], object]) -> None:
     """Call `act` with the module, now or as its import ends. A failure of `act` never fails the import."""
     _watcher.waiting[name] = act
     if (module := sys.modules.get(name)) is not None:
