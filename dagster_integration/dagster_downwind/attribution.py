@@ -86,7 +86,7 @@ class Attribution:
 
     def _find_table(self, key: AssetKey, flows: Sequence[Flow], table_name: str | None) -> None:
         """A table of another name is the asset only if it alone is built from something, as a log of runs is not."""
-        names = self._names
+        names, table_name = self._names, table_name or self._names.table_name(key)
         lasting = [flow for flow in flows if flow.fills and "://memory/" not in flow.target.namespace]
         table = self._table_among(key, {flow.target for flow in lasting}, table_name)
         plainly = table and (table_name or likeness(".".join(key.path), table) > 1)
@@ -96,6 +96,8 @@ class Attribution:
             table = last.pop() if len(last) == 1 else None
         if table and (plainly or set(names.keys_of(table, guessed=False)) <= {key}):
             names.bind(key, Binding(table))
+        elif table_name and not names.is_placed(key):
+            names.guess(key, table_name)
         elif (known := names.binding(key)) and known.guessed and not table_name:
             names.bind(key, None)
 
@@ -103,7 +105,7 @@ class Attribution:
         """A dependency that has never run under Downwind is the table of its name that its dependent reads."""
         names = self._names
         unclaimed = read - {names.dataset(parent) for parent in parents}
-        unknown = [parent for parent in sorted(parents) if unclaimed and names.binding(parent) is None]
+        unknown = [parent for parent in sorted(parents) if unclaimed and not names.is_placed(parent)]
         fits = {parent: names.best_fit(parent, unclaimed) for parent in unknown}
         for parent, table in fits.items():
             if table and list(fits.values()).count(table) == 1 and not names.has_run(parent):

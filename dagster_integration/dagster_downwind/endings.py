@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from itertools import groupby
 
 from dagster_downwind.work import Unit, Work
 from downwind.client.admission import note
@@ -43,21 +44,35 @@ def record_failure(
 
 
 def record_behind(work: Work, stopped: Sequence[Unit], at: datetime, *, failure: bool, whole_step: bool = True) -> None:
-    for place, (unit, causes) in enumerate(work.behind(stopped, whole_step=whole_step), len(stopped) + 1):
-        record_waiting(work, unit, causes, at + datetime.resolution * place, failure=failure)
+    """A hold also stops assets that only share a step with its dependents. Those are unmarked, and start at once."""
+    behind, affected = work.behind(stopped, whole_step=whole_step), {unit.key for unit in stopped}
+    for _, group in groupby(behind, lambda each: each[0].step):
+        units = [unit for unit, _ in group]
+        for unit in units:
+            if failure or unit.key is None or unit.parents & affected:
+                affected |= {each.key for each in ([unit] if work.can_narrow(unit) else units)}
+    for place, (unit, causes) in enumerate(behind, len(stopped) + 1):
+        when = at + datetime.resolution * place
+        if unit.key in affected:
+            record_waiting(work, unit, causes, when, failure=failure)
+        else:
+            _resume_after(work, unit, [cause for cause in causes if cause.key in unit.parents], when, wanted=True)
 
 
 def record_waiting(work: Work, unit: Unit, causes: Sequence[Unit], at: datetime, *, failure: bool) -> None:
     """It is started again once its causes have run. After a failure, that is so only for an asset that may be held."""
-    host, after = work.host, {cause.job for cause in causes}
-    runs = [replace(run, cause=causes[0].job) for run in work.runs(unit, Status.HELD, at)]
-    for run in runs:
-        host.report(replace(run, run_id=f"{run.run_id} behind {run.cause}"))
-    earlier = None
+    for run in work.runs(unit, Status.HELD, at):
+        work.host.report(replace(run, cause=causes[0].job, run_id=f"{run.run_id} behind {causes[0].job}"))
+    holdable = unit.key is not None and work.host.config().for_job(unit.job).mode is Mode.BLOCK
+    _resume_after(work, unit, causes, at, wanted=holdable or not failure)
+
+
+def _resume_after(work: Work, unit: Unit, causes: Sequence[Unit], at: datetime, *, wanted: bool) -> None:
+    host, run, after = work.host, work.runs(unit, Status.RUNNING, at)[0], {cause.job for cause in causes}
     with suppress(StoreError), host.read() as db:
-        earlier = decisions.of_run(db, runs[0])
-    earlier = earlier if earlier and earlier.outcome is Outcome.HELD else None
-    if earlier or not failure or (unit.key and host.config().for_job(unit.job).mode is Mode.BLOCK):
-        after |= (earlier and earlier.run.facts and earlier.run.facts.after) or set()
-        waiting = replace(runs[0], status=Status.RUNNING, facts=Job(unit.job, host.name, after=frozenset(after)))
-        note(host, Decision(waiting, Outcome.HELD, f"Held: {unit.job} waits for {listed(sorted(after))} in its run."))
+        if (earlier := decisions.of_run(db, run)) and earlier.outcome is Outcome.HELD:
+            wanted, after = True, after | ((earlier.run.facts and earlier.run.facts.after) or set())
+    if wanted:
+        waiting = replace(run, facts=Job(unit.job, host.name, after=frozenset(after)))
+        why = listed(sorted(after)) or "the sensor"
+        note(host, Decision(waiting, Outcome.HELD, f"Held: {unit.job} did not start in its run, and waits for {why}."))

@@ -172,7 +172,8 @@ class Planned(NamedTuple):
 
     key: str
     path: str
-    after: frozenset[tuple[str, str]]
+    after: frozenset[tuple[str, str]] = frozenset()
+    fed_by: frozenset[str] = frozenset()  # the steps that hand it a value
 
     @property
     def instance(self) -> str:
@@ -189,6 +190,12 @@ def steps_of(instance: DagsterInstance, run: DagsterRun) -> list[Planned]:
             step.key,
             step.node_handle_id,
             frozenset((h.step_key, h.output_name) for each in step.inputs for h in each.upstream_output_handles),
+            frozenset(
+                h.step_key
+                for each in step.inputs
+                if each.dagster_type_key != "Nothing"
+                for h in each.upstream_output_handles
+            ),
         )
         for step in plan.steps
         if not plan.step_keys_to_execute or step.key in plan.step_keys_to_execute
@@ -244,7 +251,7 @@ class Step:
         self.run: DagsterRun = context.dagster_run
         self.instance: DagsterInstance = context.instance
         self.log = context.log
-        self.planned = Planned(context.step.key, str(context.node_handle), frozenset())
+        self.planned = Planned(context.step.key, str(context.node_handle))
         self.attempt: int = context.previous_attempt_count
         self.is_resuming: bool = getattr(context, "picks_up_suspended_attempt", False)
 

@@ -61,9 +61,20 @@ class Names:
         name = self._translator.get_dataset(self._asset(key).spec)
         return parse_dataset(name).undated() if name else None
 
+    def table_name(self, key: AssetKey) -> str | None:
+        return text_of(self._asset(key).spec.metadata, TABLE_NAME)
+
+    def is_placed(self, key: AssetKey) -> bool:
+        """Whether it is more than a name that stands in for a table."""
+        return (binding := self.binding(key)) is not None and not _stands_in(binding)
+
+    def guess(self, key: AssetKey, table_name: str) -> None:
+        with suppress(StoreError), self._host.read() as db:
+            self._bindings[key] = _table_called(db, table_name)
+
     def best_fit(self, key: AssetKey, tables: Collection[Dataset], table_name: str | None = None) -> Dataset | None:
         """The one table that is named most like the asset."""
-        name = table_name or text_of(self._asset(key).spec.metadata, TABLE_NAME) or ".".join(key.path)
+        name = table_name or self.table_name(key) or ".".join(key.path)
         scores = {table: likeness(name, table) for table in tables}
         best = [table for table, score in scores.items() if score and score == max(scores.values())]
         return best[0] if len(best) == 1 else None
@@ -103,8 +114,8 @@ class Names:
         changes: list[Callable[[Connection], None]] = []
         if binding != stored:
             changes.append(lambda db: declarations.bind(db, name, binding))
-        if dataset != stand_in(key) and catalog.dataset_ids(db, [stand_in(key)]):
-            changes.append(lambda db: merging.merge(db, stand_in(key), dataset))
+        former = {stand_in(key), *([before] if stored and _stands_in(stored) else [])} - {dataset}
+        changes += [partial(merging.merge, name=each, table=dataset) for each in catalog.dataset_ids(db, former)]
         said = declarations.declared(db, {before, dataset})
         mine = {by: each for by, each in said.get(before, {}).items() if by.partition(" ")[2] == name}
         wanted = dict(mine)
@@ -128,9 +139,17 @@ class Names:
         return DatasetSettings.model_validate({**labels(spec.tags), "owner": owner, "columns": columns})
 
     def _by_table_name(self, db: Connection, key: AssetKey) -> Binding | None:
-        """`dagster/table_name` names no server, so it serves where just one has a table of exactly that name."""
-        if name := text_of(self._asset(key).spec.metadata, TABLE_NAME):
-            tables = [table for table in catalog.find_datasets(db, name) if table.name.lower() == name.lower()]
-            if len(tables := [table for table in tables if table != stand_in(key)]) == 1:
-                return Binding(tables[0], guessed=True)
-        return None
+        name = self.table_name(key)
+        return _table_called(db, name) if name else None
+
+
+def _stands_in(binding: Binding) -> bool:
+    return binding.guessed and binding.dataset.namespace == DEFAULT_NAMESPACE
+
+
+def _table_called(db: Connection, name: str) -> Binding:
+    """`dagster/table_name` names no server. It is the one known table of that exact name, or stands in for it."""
+    bare = parse_dataset(name).undated()
+    known = [each for each in catalog.find_datasets(db, bare.name) if each.name.lower() == bare.name.lower()]
+    known = [each for each in known if each != bare]
+    return Binding(known[0] if len(known) == 1 else bare, guessed=True)

@@ -186,7 +186,8 @@ class Tracker:
         for unit in self.units:
             if unit.key is None:
                 self.work.names.load(self._named)
-                found = self._assemble(writes=frozenset(map(self.work.names.dataset, self._named)))
+                writes = frozenset(map(self.work.names.dataset, self._named))
+                found = self._assemble(reads=self.work.handed_to(unit), writes=writes)
                 self._report(unit, Status.SUCCESS, flows=found.flows, schemas=found.schemas)
             elif unit not in self._ended and unit.key in unit.node.outputs and not unit.is_check:
                 self._report(unit, Status.SKIPPED)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache, cached_property
@@ -17,10 +18,13 @@ from dagster_downwind.naming import Names
 from dagster_downwind.partitions import partitions_of, reads_other_partitions
 from downwind.client.assembly import NO_SQL
 from downwind.client.hosting import Host
+from downwind.errors import StoreError
+from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, Flow
 from downwind.model.partition import Partition
 from downwind.model.run import Job, Run, Status
 from downwind.model.verdict import Verdict
+from downwind.store import catalog, lineage
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +106,16 @@ class Work:
         verdicts = (self.host.verdict(replace(run, partition=each), apart_from) for each in partitions)
         return max(verdicts, key=lambda verdict: (verdict.holds, len(verdict.findings)))
 
+    def handed_to(self, unit: Unit) -> frozenset[Dataset]:
+        """What the ops that hand this one a value have read, since that value may be their rows."""
+        keys = {key for step in self.steps if step.path == unit.step.path for key in step.fed_by}
+        jobs = {self.translator.get_op_name(self.job.name, key.partition("[")[0]) for key in keys}
+        with suppress(StoreError), self.host.read() as db:
+            ids = {job: id_ for job in jobs if (id_ := catalog.job_id(db, job))}
+            flows = [span.item.flow for job, id_ in ids.items() for span in lineage.of_job(db, id_, job)]
+            return frozenset(source for flow in flows if flow.target == RESULT for source in flow.sources)
+        return frozenset()
+
     def can_narrow(self, unit: Unit) -> bool:
         """Whether its step can run without it."""
         node = unit.node
@@ -112,7 +126,7 @@ class Work:
         lost = list(stopped)
         seen = {(unit.job, unit.key) for unit in lost}
         missing = [(u.step.path, None if whole_step or not u.key else u.node.outputs.get(u.key), u) for u in lost]
-        found = []
+        by_key, found = {unit.key: unit for unit in lost}, []
         for step in self.steps:
             wanted = {(key.partition("[")[0], output) for key, output in step.after}
             paths = {path for path, _ in wanted}
@@ -125,7 +139,8 @@ class Work:
                     continue
                 seen.add((unit.job, unit.key))
                 missing.append((step.path, None, unit))
-                own = [cause for _, _, cause in missing if cause.key in unit.parents]
+                own = [by_key[key] for key in sorted(unit.parents) if key in by_key]
+                by_key[unit.key] = unit
                 found.append((unit, list(dict.fromkeys(own or causes))))
         return found
 

@@ -17,10 +17,9 @@ class Project:
         self.defs = with_downwind(dg.Definitions(**definitions), store=store, config=config, translator=translator)
         self.repository, self.cursor, self.run_keys = self.defs.get_repository_def(), None, set()
 
-    def run(self, *keys, job="__ASSET_JOB", checks=None, faulty=False, **more):
-        selection = {dg.AssetKey.from_user_string(key) if isinstance(key, str) else key for key in keys} or None
-        found = self.repository.get_maybe_subset_job_def(job, None, selection, checks)
-        result = found.execute_in_process(instance=self.instance, raise_on_error=False, **more)
+    def run(self, *keys, job="__ASSET_JOB", faulty=False, **more):
+        more["asset_selection"] = [dg.AssetKey.from_user_string(k) if isinstance(k, str) else k for k in keys] or None
+        result = self.repository.get_job(job).execute_in_process(instance=self.instance, raise_on_error=False, **more)
         said = [entry.user_message for entry in self.instance.all_logs(result.run_id)]
         assert any("Downwind could not" in line for line in said) is faulty, said
         return result
@@ -38,7 +37,7 @@ class Project:
         """Returns the assets of each run that it started."""
         for request in (found := self.requests()):
             self.run_keys.add(request.run_key)
-            more = {"checks": set(request.asset_check_keys), "run_config": request.run_config, "tags": request.tags}
+            more = {"run_config": request.run_config, "tags": request.tags}
             self.run(*request.asset_selection, job=request.job_name, **more)
         return [[key.to_user_string() for key in sorted(request.asset_selection)] for request in found]
 

@@ -109,6 +109,43 @@ def test_a_key_and_its_table_are_one_dataset_even_where_the_key_was_recorded_fir
     assert shop.client.check("c").action == "block"
 
 
+def test_a_table_name_stands_for_the_table_where_no_sql_is_seen(project, make, client, store):
+    @dg.asset
+    def loaded():
+        return dg.MaterializeResult(metadata={"dagster/table_name": "shop.raw.Orders"})
+
+    client.record("elsewhere", writes=["postgres://db/shop/raw/plans"])
+    plans = dg.AssetSpec("tariffs", metadata={"dagster/table_name": "shop.raw.plans"})
+    shop = project(assets=[loaded, plans, make("b", loaded, plans)])
+    shop.run("b")
+    shop.run("loaded")
+    assert shop.lineage()["b"] == {"shop.raw.orders", "shop.raw.plans"}
+    client.record("elsewhere", status="failed")
+    assert not shop.run("b").success
+
+
+def test_rows_that_one_op_hands_to_another_keep_their_source(project, sql):
+    @dg.op
+    def read():
+        return sql("SELECT id FROM raw.users")
+
+    @dg.op
+    def clean(rows):
+        return rows[0][0]
+
+    @dg.op
+    def write(id_):
+        sql(f"CREATE TABLE ids AS SELECT {id_} AS id")
+
+    @dg.job
+    def nightly():
+        write(clean(read()))
+
+    shop = project(jobs=[nightly])
+    assert shop.run(job="nightly").success
+    assert shop.lineage() == {"w.main.ids": {"w.raw.users"}}
+
+
 def test_an_io_manager_s_tables_are_captured_without_its_data_frames(project, sql, tmp_path):
     class Frames:
         supported_types = (pd.DataFrame,)

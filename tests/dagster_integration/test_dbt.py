@@ -16,7 +16,9 @@ FILES = {
     "models/sources.yml": "sources: [{name: crm, schema: main, tables: [{name: users}]}]",
     "models/stg.sql": "select id, lower(email) as contact from {{ source('crm', 'users') }}",
     "models/mart.sql": "select contact, id::int as id from {{ ref('stg') }}",
-    "models/report.sql": "select count(*) as n from {{ ref('mart') }}",
+    "models/report.sql": "{{ config(materialized='view') }} select count(*) as n from {{ ref('mart') }}",
+    "models/tests.yml": "models: [{name: stg, columns: [{name: id, data_tests: [not_null]}]},"
+    " {name: days, columns: [{name: day, data_tests: [unique]}]}]",
     "models/days.sql": "select 1 as day",
 }
 

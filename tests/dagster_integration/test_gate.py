@@ -126,6 +126,17 @@ def test_only_the_affected_assets_of_a_subsettable_step_wait(project, make, brok
     assert [shop.tick(), shop.tick(), shop.failing()] == [[resumed], [], []]
 
 
+def test_a_subsettable_step_behind_a_hold_has_its_unaffected_assets_started_at_once(project, make, broken):
+    shop = project(assets=[make("source"), make("a", "source"), pair(broken, can_subset=True), make("after_y", "y")])
+    broken.add("source")
+    shop.run("source")
+    assert built(shop.run("a", "x", "y", "z", "after_y")) == []
+    assert (shop.plan(), shop.tick(), shop.tick()) == (["source", "a", "x", "z"], [["after_y", "y"]], [])
+    broken.clear()
+    shop.run("source")
+    assert (shop.tick(), shop.failing()) == ([["a", "x", "z"]], [])
+
+
 @pytest.mark.parametrize("can_subset", [True, False])
 def test_a_step_that_fails_halfway_has_a_status_for_each_asset_and_can_repair_itself(project, broken, can_subset):
     shop = project(assets=[pair(broken, can_subset=can_subset)])
