@@ -72,7 +72,7 @@ class Tracker:
         )
         statements = seen.statements + (() if reported else plan.statements)
         did = replace(plan, statements=statements, reads=plan.reads | seen.reads, writes=plan.writes | seen.writes)
-        self._report(Status.SUCCESS, self._assemble(did))
+        self._report(Status.SUCCESS, self._assemble(replace(did, frames=seen.frames)))
 
     def failed(self, error: object) -> None:
         if not self.stopped_by_gate:

@@ -67,12 +67,18 @@ def record_waiting(work: Work, unit: Unit, causes: Sequence[Unit], at: datetime,
     _resume_after(work, unit, causes, at, wanted=holdable or not failure)
 
 
+def awaited(decision: Decision) -> frozenset[str]:
+    """The jobs of its own run that it never got past. One that the gate held has no cause, and only a verdict."""
+    run = decision.run
+    return (run.cause and run.facts and run.facts.after) or frozenset()
+
+
 def _resume_after(work: Work, unit: Unit, causes: Sequence[Unit], at: datetime, *, wanted: bool) -> None:
     host, run, after = work.host, work.runs(unit, Status.RUNNING, at)[0], {cause.job for cause in causes}
     with suppress(StoreError), host.read() as db:
         if (earlier := decisions.of_run(db, run)) and earlier.outcome is Outcome.HELD:
-            wanted, after = True, after | ((earlier.run.facts and earlier.run.facts.after) or set())
+            wanted, after = True, after | awaited(earlier)
     if wanted:
-        waiting = replace(run, facts=Job(unit.job, host.name, after=frozenset(after)))
+        waiting = replace(run, cause=min(after, default=None), facts=Job(unit.job, host.name, after=frozenset(after)))
         why = listed(sorted(after)) or "the sensor"
         note(host, Decision(waiting, Outcome.HELD, f"Held: {unit.job} did not start in its run, and waits for {why}."))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -14,6 +15,7 @@ from downwind.client.admission import Go, admit, without_gate
 from downwind.errors import StoreError
 from downwind.model.moment import now, parse_instant
 from downwind.model.run import Status
+from downwind.store import decisions
 
 HELD_SINCE = "downwind/held_since"
 UNSHARED = (
@@ -50,7 +52,7 @@ def gate(work: Work, step: Step, *, unshared: bool) -> Gated:
             gated.warned[unit] = admission.message
     if gated.held:
         narrowable = len(gated.held) < len(units) and all(map(work.can_narrow, gated.held))
-        gated.whole_step = unshared or not narrowable or not _store_answers(work)
+        gated.whole_step = unshared or not narrowable or not _remembered(work, gated.held)
         causes = list(gated.held)
         for unit in units if gated.whole_step else ():
             if unit not in gated.held:
@@ -61,10 +63,10 @@ def gate(work: Work, step: Step, *, unshared: bool) -> Gated:
     return gated
 
 
-def _store_answers(work: Work) -> bool:
+def _remembered(work: Work, held: Iterable[Unit]) -> bool:
     """A hold that the store has missed must fail its step, since that is the only place where the sensor finds it."""
-    with suppress(StoreError), work.host.read():
-        return True
+    with suppress(StoreError), work.host.read() as db:
+        return all(decisions.of_run(db, work.runs(unit, Status.HELD, now())[0]) for unit in held)
     return False
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from dagster import (
     AssetCheckKey,
@@ -147,7 +147,7 @@ def checks_in(repository: Any) -> list[AssetCheckKey]:
     return list(repository.asset_graph.asset_check_keys)
 
 
-def is_plain(job: Any) -> bool:
+def is_plain(job: Any) -> TypeGuard[JobDefinition]:
     return isinstance(job, JobDefinition) and not job.asset_layer.asset_graph.assets_defs
 
 

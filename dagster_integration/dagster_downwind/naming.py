@@ -81,7 +81,8 @@ class Names:
 
     def has_run(self, key: AssetKey) -> bool:
         with suppress(StoreError), self._host.read() as db:
-            return catalog.job_id(db, self._translator.get_job_name(key)) is not None
+            id_ = catalog.job_id(db, self._translator.get_job_name(key))
+            return id_ is not None and bool(catalog.jobs_by_id(db, [id_])[id_].host)
         return True
 
     def keys_of(self, table: Dataset, *, guessed: bool = True) -> list[AssetKey]:

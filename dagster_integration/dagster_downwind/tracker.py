@@ -151,16 +151,18 @@ class Tracker:
         self._record_checks()
 
     def _materialized(self, unit: Unit, key: AssetKey, event: AssetMaterialization) -> Sequence[Flow]:
-        work = self.work
-        self._ended[unit] = now()
-        model = assemble_model(work.host, work.asset(key).spec, self._taps.dbt_invocations)
-        found = model or self._assemble()
-        flows = [*self._earlier_steps(unit), *found.flows]
-        share = self._attribution.materialized(key, flows, text_of(event.metadata, TABLE_NAME), its_own=bool(model))
-        work.names.publish([key])
-        schemas = tuple(schema for schema in found.schemas if any(schema.dataset == f.target for f in share.flows))
-        self._report(unit, Status.SUCCESS, flows=share.flows, declared=share.declared, schemas=schemas)
-        return share.flows
+        """Whatever goes wrong with its lineage, the success must be recorded, or its old marks would stay."""
+        work, did = self.work, dict[str, Any]()
+        with sparing(self._log, f"follow the SQL of {unit.job}"):
+            model = assemble_model(work.host, work.asset(key).spec, self._taps.dbt_invocations)
+            found = model or self._assemble()
+            flows, table_name = [*self._earlier_steps(unit), *found.flows], text_of(event.metadata, TABLE_NAME)
+            share = self._attribution.materialized(key, flows, table_name, its_own=bool(model))
+            written = {flow.target for flow in share.flows}
+            did = {**share._asdict(), "schemas": tuple(each for each in found.schemas if each.dataset in written)}
+            work.names.publish([key])
+        self._report(unit, Status.SUCCESS, **did)
+        return tuple(did.get("flows", ()))
 
     def _record_checks(self, *, final: bool = False) -> None:
         """A check may be evaluated before its asset is materialized, which is when its table becomes known."""
@@ -230,13 +232,14 @@ class Tracker:
         return []
 
     def _assemble(self, **more: Any) -> Assembled:
-        if (activity := replace(self._taps.activity(), **more)) != self._assembled[0]:
-            known, found = self._assembled[1].problems, self.work.host.assemble(activity)
-            self._assembled = activity, found
-            for problem in (problem for problem in found.problems if problem not in known):
-                self._log.warning(f"Downwind takes every output of a statement to depend on all its inputs: {problem}")
-            if self._taps.notebook.overflowed:
-                self._log.warning(f"Downwind noted only the first {MAX_STATEMENTS} distinct statements of this step.")
+        with sparing(self._log, "follow this step's SQL"):
+            if (activity := replace(self._taps.activity(), **more)) != self._assembled[0]:
+                known, found = self._assembled[1].problems, self.work.host.assemble(activity)
+                self._assembled = activity, found
+                for problem in (problem for problem in found.problems if problem not in known):
+                    self._log.warning(f"Downwind follows a statement only table by table: {problem}")
+                if self._taps.notebook.overflowed:
+                    self._log.warning(f"Downwind noted only the first {MAX_STATEMENTS} distinct statements here.")
         return self._assembled[1]
 
     def _report(self, unit: Unit, status: Status, **more: Any) -> None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from dagster import DagsterRunStatus, RunRequest, RunsFilter
 
+from dagster_downwind.endings import awaited
 from dagster_downwind.enrolment import sparing
 from dagster_downwind.gating import HELD_SINCE
 from dagster_downwind.launching import REPEATS, is_under_way, launch, same_work, unit_of
@@ -91,7 +92,7 @@ class Waiting:
     def _may_run(self, work: Work, unit: Unit, decision: Decision, along: set[str]) -> bool:
         host, instant = self._host, now()
         run = work.runs(unit, Status.RUNNING, instant)[0]
-        before = (decision.run.facts and decision.run.facts.after) or frozenset()
+        before = awaited(decision)
         in_turn = all(self._has_run(job, decision) for job in before - along)
         verdict = work.verdict(unit, run, along)
         if in_turn and not verdict.holds:

@@ -79,7 +79,7 @@ class Work:
 
     def runs(self, unit: Unit, status: Status, at: datetime, attempt: int | str = 0) -> list[Run]:
         """One for each partition. The steps of a graph asset are one try, so that its success takes all their SQL."""
-        facts = Job(unit.job, self.host.name, self._owner(unit), never_held=unit.is_check)
+        facts = Job(unit.job, self.host.name, self._owner(unit), self._after(unit), never_held=unit.is_check)
         this_try = f"{self.run.run_id}/{0 if unit.node.in_graph else attempt}"
         model = Run(unit.job, status, at, host_run=self.run.run_id, declared=self.declared(unit), facts=facts)
         model = replace(model, instance="" if unit.key else unit.step.instance)
@@ -171,6 +171,13 @@ class Work:
         else:
             definition = self.asset(unit.key).spec.partitions_def
         return partitions_of(definition, self.run.tags, self.instance)
+
+    def _after(self, unit: Unit) -> frozenset[str]:
+        """The jobs that Dagster runs first, which must not wait for this one's repair."""
+        if unit.key is None:
+            keys = {key for step in self.steps if step.path == unit.step.path for key, _ in step.after}
+            return frozenset(self.translator.get_op_name(self.job.name, key.partition("[")[0]) for key in keys)
+        return frozenset(self.translator.get_job_name(key) for key in unit.parents if self.asset(key).materializable)
 
     def _owner(self, unit: Unit) -> str:
         if unit.key is None:

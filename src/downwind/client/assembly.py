@@ -133,7 +133,7 @@ def _undated(flow: Flow) -> Flow:
 
 def without_sources(flow: Flow, gone: Set[Dataset]) -> Flow:
     edges = frozenset(edge for edge in flow.edges if edge.source.dataset not in gone)
-    return replace(flow, sources=flow.sources - gone, edges=edges)
+    return replace(flow, sources=flow.sources - gone, edges=edges, recipe=None) if flow.sources & gone else flow
 
 
 def _from_frames(flows: Sequence[Flow], frames: Set[Dataset]) -> list[Flow]:

@@ -121,7 +121,7 @@ def _ticks(db: Connection, jobs: Sequence[Job]) -> Iterator[Symptom]:
         if last and now() - last < LEASE:
             yield Symptom(Level.OK, "tick", f"The tick for {name} {when}.")
         else:
-            loss = "Killed tasks go unnoticed, and held ones start late. Start its API server or its sensor."
+            loss = "Killed tasks go unnoticed, and held ones start late. Start its API server or its daemon."
             yield Symptom(Level.WARNING, "tick", f"The tick for {name} {when}. {loss}")
 
 
