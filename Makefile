@@ -21,7 +21,7 @@ test-oldest: | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv-oldest
 	$(UV) pip install --quiet --compile-bytecode --python .venv-oldest/bin/python --editable '.[postgres]' \
 		dagster==1.11.16 dagster-dbt==0.27.16 dagster-duckdb==0.27.16 'dbt-core==1.10.*' 'dbt-duckdb>=1.9,<2' \
-		pytest pytest-timeout
+		pandas pytest pytest-timeout
 	.venv-oldest/bin/pytest $(addprefix tests/dagster_integration/test_,gate.py capture.py shapes.py dbt.py) $(ARGS)
 
 lint: install
