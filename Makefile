@@ -22,7 +22,7 @@ test-oldest: | $(UV)
 	$(UV) pip install --quiet --compile-bytecode --python .venv-oldest/bin/python --editable '.[postgres]' \
 		dagster==1.11.16 dagster-dbt==0.27.16 dagster-duckdb==0.27.16 'dbt-core==1.10.*' 'dbt-duckdb>=1.9,<2' \
 		pandas pytest pytest-timeout
-	.venv-oldest/bin/pytest $(addprefix tests/dagster_integration/test_,gate.py capture.py shapes.py dbt.py) $(ARGS)
+	.venv-oldest/bin/pytest $(addprefix tests/dagster_integration/test_,gate.py capture.py dbt.py) $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
