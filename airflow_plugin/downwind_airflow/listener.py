@@ -87,7 +87,7 @@ def _run_ended(dag_run: Any) -> None:
     with harmless("record this run"):
         ticker.look_at(dag_run.dag_id, dag_run.run_id)
         # Only `airflow dags test` runs tasks and ends their run in one process, and it has no tick.
-        if tracker := current_tracker():
+        if (tracker := current_tracker()) and not settings.unshared_store():
             from downwind_airflow.reconciling import reconcile_run
 
             reconcile_run(tracker.host, dag_run)

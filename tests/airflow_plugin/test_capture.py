@@ -73,9 +73,12 @@ def test_a_failure_and_the_tasks_behind_it_are_recorded_with_no_tick(airflow):
 )
 def test_the_task_runs_and_says_so_with(airflow, monkeypatch, tmp_path, settings, words):
     (tmp_path / "remote.py").write_text("from airflow.executors.local_executor import LocalExecutor as Executor")
-    monkeypatch.setattr(airflow, "environment", airflow.environment | settings | {"PYTHONPATH": str(tmp_path)})
+    monkeypatch.setattr(
+        airflow, "environment", airflow.environment | settings | dict.fromkeys(("PYTHONPATH", "HOME"), str(tmp_path))
+    )
     done = dags_test(airflow, "plain")
     assert (done.returncode, words in done.stdout + done.stderr) == (0, True)
+    assert not (tmp_path / ".downwind").exists()
 
 
 def test_a_deleted_dag_s_jobs_are_gone_and_a_broken_one_s_are_not(airflow):

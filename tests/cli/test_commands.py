@@ -71,7 +71,7 @@ def test_labels_show_the_path_behind_each(shop, downwind):
 
 
 def test_an_incident_from_opening_to_closing(shop, downwind):
-    assert downwind("incident", "open", "raw.orders.amount", "--since", "52w", "--reason", "in cents").code == 0
+    assert downwind("incident", "open", "raw.orders.amount", "--since", "520w", "--reason", "in cents").code == 0
     assert [downwind("check", job).code for job in ("big", "ids")] == [1, 0]
     assert "downwind incident resolve 1" in downwind("check", "big").out
     assert downwind("override", "big", "--for", "2h", "--reason", "board meeting").code == 0
