@@ -103,11 +103,7 @@ class Tracker:
             self.run = replace(self.run, started_at=started)
             if admission.message:
                 internals.leave_log_group()
-                log.log(
-                    logging.INFO if admission.message.startswith("Released") else logging.WARNING,
-                    "%s",
-                    admission.message,
-                )
+                log.log(logging.INFO if admission.clear else logging.WARNING, "%s", admission.message)
         if admission.go is Go.WAIT:
             delay = max(min(waited, _LONGEST_DELAY, admission.patience), _SHORTEST_DELAY)
             raise AirflowRescheduleException(now() + delay)

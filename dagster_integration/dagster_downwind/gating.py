@@ -48,7 +48,7 @@ def gate(work: Work, step: Step, *, unshared: bool) -> Gated:
             gated.held[unit] = admission.message
             for run in others:
                 host.report(replace(run, status=Status.HELD))
-        elif admission.message and not admission.message.startswith("Released"):
+        elif admission.message and not admission.clear:
             gated.warned[unit] = admission.message
     if gated.held:
         narrowable = len(gated.held) < len(units) and all(map(work.can_narrow, gated.held))

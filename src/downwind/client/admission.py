@@ -30,6 +30,7 @@ class Admission(NamedTuple):
     go: Go
     message: str = ""
     patience: timedelta = timedelta()  # how much longer it may wait
+    clear: bool = False  # no incident reaches it, so a message is only news of its release
 
 
 _AFTER_TIMEOUT = {OnTimeout.FAIL: "fails", OnTimeout.SKIP: "is skipped", OnTimeout.RUN: "runs anyway"}
@@ -60,11 +61,11 @@ def admit(host: Host, run: Run, waited: timedelta, ask: Callable[[Run], Verdict]
         admission, outcome = Admission(Go.RUN, explain(verdict)), Outcome.WARNED
     else:
         released = f"Released at {show_instant(run.ended_at)}: no incident reaches {run.job} any more."
-        admission, outcome = Admission(Go.RUN, released if before else ""), Outcome.RELEASED
+        admission, outcome = Admission(Go.RUN, released if before else "", clear=True), Outcome.RELEASED
     if admission.go is Go.RUN:
         host.report(run)
     if admission.message:
-        ran_anyway = admission.go is Go.RUN and outcome is not Outcome.RELEASED
+        ran_anyway = admission.go is Go.RUN and not admission.clear
         note(host, Decision(run, Outcome.WARNED if ran_anyway else outcome, admission.message))
     return admission
 
