@@ -45,7 +45,7 @@ def state(host):
         return {
             "flows": {(item, item.flow.sql) for item in graph.flows},
             "jobs": graph.jobs,
-            "links": {(names[d], names[u], names[-job], until) for d, u, job, until in db.execute(select(core.links))},
+            "links": {(names[d], names[u], names[-job], until) for d, u, until, job in db.execute(select(core.links))},
             "said": {e.job: set(flows.load(db, e.detail["declared"]).values()) for e in events.declarations(db)},
             "ran": set(db.scalars(select(core.flows.c.ran_at))),
             "awaited": sorted(names[id_] for id_ in db.scalars(select(core.awaited.c.dataset_id))),

@@ -47,20 +47,19 @@ def admit(
 
     With no plan, all that is certain of it is what it declares.
     """
-    began, config = time.perf_counter(), host.config()
-    settings = config.for_job(run.job)
+    began, config = time.perf_counter(), host.config() if ask else None
     try:
         with suppress(StoreBusyError):
             host.drain()
-        gated = settings.mode is not Mode.DISABLED
-        verdict = ask(run) if ask and gated else Verdict(run.job)
+        asked = ask(run) if ask and config and config.for_job(run.job).mode is not Mode.DISABLED else None
         with host.read() as db:
-            before = decisions.of_run(db, run)
-            if gated:
-                verdict = verdict if ask else terrain.verdict(db, config, run)
+            config = config or host.source.current(db)
+            settings, before, verdict = config.for_job(run.job), decisions.of_run(db, run), Verdict(run.job)
+            if gated := settings.mode is not Mode.DISABLED:
+                verdict = terrain.verdict(db, config, run) if asked is None else asked
                 verdict = review(db, config, run, verdict, plan or Plan(run.declared or ()))
     except StoreError as error:
-        admission = without_gate(settings, str(error), waited)
+        admission = without_gate((config or host.config()).for_job(run.job), str(error), waited)
         if admission.go is Go.RUN:
             host.report(run)
         return admission

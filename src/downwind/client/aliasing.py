@@ -15,10 +15,8 @@ from downwind.model.dataset import DEFAULT_NAMESPACE, Dataset, parse_dataset
 from downwind.model.flow import Flow
 from downwind.model.renaming import named_by_flows, named_by_run, rename_flows, rename_run
 from downwind.model.run import Run
-from downwind.store import aliases, catalog, controls, merging
+from downwind.store import aliases, catalog, merging
 from downwind.store.database import Database
-
-_JOINED = "aliases"  # the setting that says which aliases the store was last joined by
 
 
 def renames(db: Connection, config: Config, names: Collection[Dataset]) -> dict[Dataset, Dataset]:
@@ -71,7 +69,7 @@ def catch_up(database: Database, config: Config) -> None:
 def join(db: Connection, config: Config) -> None:
     """Give everything that is recorded under an alias to the table's one name."""
     if _is_edited(db, config):
-        controls.put_setting(db, _JOINED, json.dumps(config.aliases))
+        aliases.note_joined(db, json.dumps(config.aliases))
         for name, one in aliases.configured(db).items():
             if _followed(db, config, name, ()) != one:
                 aliases.drop(db, name)
@@ -94,7 +92,7 @@ def join(db: Connection, config: Config) -> None:
 
 
 def _is_edited(db: Connection, config: Config) -> bool:
-    return (controls.setting(db, _JOINED) or "{}") != json.dumps(config.aliases)
+    return aliases.joined_by(db) != json.dumps(config.aliases)
 
 
 def _is_part_of_another(db: Connection, name: Dataset) -> bool:

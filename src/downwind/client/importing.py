@@ -61,7 +61,7 @@ class Import:
         self._batch: list[_Entry] = []
         self._weight = self._new = self._analysed = 0
         self._jobs, self._datasets = _Ids(), _Ids()
-        self._rested = time.monotonic()
+        self._rested = self._unlocked = time.monotonic()
 
     @property
     def datasets(self) -> int:
@@ -74,12 +74,12 @@ class Import:
             self._write()
             gc.collect(1)  # cheap, now that the batch is gone
             if self._new >= max(4 * self._analysed, _FIRST_ANALYSIS):
-                self._analyse()
+                self._analyse(finished=False)
 
     def finish(self) -> None:
         self._write()
-        if self._new >= _FIRST_ANALYSIS and self._new > self._analysed:
-            self._analyse()
+        if self._new >= _FIRST_ANALYSIS:
+            self._analyse(finished=True)
 
     def withdraw_others(self, keep: Set[str]) -> list[str]:
         """Withdraw all else that this origin has declared, apart from `keep`. Returns the jobs' names."""
@@ -137,15 +137,16 @@ class Import:
                 for job, found, ran_at in entries[start : start + _REPLAYED_AT_ONCE]:
                     ledger.declare(job, found.flows, self._origin, now(), ran_at=ran_at)
 
-    def _analyse(self) -> None:
+    def _analyse(self, *, finished: bool) -> None:
         self._analysed = self._new
         with self._host.read() as db:
-            declared.analyze(db)
+            declared.analyze(db, finished=finished)
 
     @contextmanager
     def _turn(self) -> Iterator[Connection]:
         if self._host.store.get_backend_name() == "sqlite" and time.monotonic() - self._rested > _WORK:
-            time.sleep(_REST)
+            time.sleep(max(self._unlocked + _REST - time.monotonic(), 0))
             self._rested = time.monotonic()
         with self._host.write() as db:
             yield db
+        self._unlocked = time.monotonic()

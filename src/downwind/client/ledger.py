@@ -42,6 +42,7 @@ class Ledger:
     def __init__(self, db: Connection, config: Config) -> None:
         self.db, self.config = db, config
         self._runs: dict[int, Run] = {}
+        self._added: dict[int, Event] = {}
         self._learnt = self._endings_copied = False
 
     def record(self, runs: Iterable[Run], *, amend: bool = False) -> None:
@@ -58,13 +59,12 @@ class Ledger:
             earliest.setdefault(job_id, run.ended_at)
             recorded.append((event_id, job_id, run))
         unapplied = set() if amend else {event_id for event_id, _, _ in recorded}
-        for job_id, since in earliest.items():
-            self._replay_lineage(job_id, since, unapplied)
+        changed = [self._replay_lineage(job_id, since, unapplied) for job_id, since in earliest.items()]
         if self._learnt:
             refine(self.db, _REFINED_AT_ONCE)
-        if earliest:
+        if any(changed) or not all(_is_only_a_start(run) for _, _, run in recorded):
             self._replay_marks(min(earliest.values()), {-job_id for job_id in earliest}, unapplied)
-            self._follow_up(recorded)
+            self._follow_up(recorded, amend=amend)
 
     def declare(
         self, job: Job, flows: Sequence[Flow], origin: str, at: datetime, *, ran_at: datetime | None = None
@@ -143,7 +143,7 @@ class Ledger:
         marks.leave(self.db, [mark], since)
         self._replay_marks(since, set(catalog.dataset_ids(self.db, filter(None, [mark.dataset])).values()))
 
-    def _follow_up(self, recorded: Sequence[tuple[int, int, Run]]) -> None:
+    def _follow_up(self, recorded: Sequence[tuple[int, int, Run]], *, amend: bool) -> None:
         """Keep what runs wrote, and open or mend the breaches that they bear on, before their readers start."""
         named: set[Dataset] = set()
         written: dict[Dataset, tuple[str, datetime]] = {}
@@ -159,7 +159,7 @@ class Ledger:
                 written |= dict.fromkeys(filled, (run.job, run.ended_at))
                 only = next(iter(filled)) if len(filled) == 1 else None
                 counts = {table: rows for given, rows in run.rows if (table := given or only)}
-                writes.note_rows(self.db, event_id, run.ended_at, counts)
+                writes.note_rows(self.db, event_id, run.ended_at, counts, amend=amend)
         contracts.after_news(self, named - {RESULT}, written)
         if late:
             breaches.refreshed(self, late, written)
@@ -195,8 +195,10 @@ class Ledger:
         run = self._runs.get(event.id)
         return (*(run.declared or ()), *run.flows) if run else ()
 
-    def _replay_lineage(self, job_id: int, since: datetime, unapplied: Collection[int] = ()) -> None:
+    def _replay_lineage(self, job_id: int, since: datetime, unapplied: Collection[int] = ()) -> bool:
+        """Returns whether it may have changed."""
         later = events.of_jobs_since(self.db, since, [job_id])
+        self._added |= {event.id: event for event in later if event.id in unapplied}
         changed = not all(event.id in unapplied for event in later) and lineage.rewind(self.db, job_id, since)
         for event in later:
             old = lineage.of_job(self.db, job_id, event.job, event.instance or "", known=self._at_hand(event))
@@ -213,25 +215,29 @@ class Ledger:
             changed |= lineage.change(self.db, job_id, old, new, event.at, retired=retired)
         if changed:
             lineage.relink(self.db, job_id)
+        return changed
 
     def _replay_marks(self, since: datetime, changed: subgraphs.Nodes | None, unapplied: Collection[int] = ()) -> None:
         """`unapplied` are events from that instant on that were only just added. Usually there are no others."""
         since = horizon.clamp(self.db, since)
-        db, job_ids, tail = self.db, None, events.tail(self.db, since)
+        db, tail = self.db, events.tail(self.db, since)
         alone = 0 < len(unapplied) == tail.length
         if alone and all(self._runs[id_].status is Status.RUNNING for id_ in unapplied):
             return
         if not tail.has_failure and not marks.any_since(db, tail.began):
             return
-        if changed and tail.length > NARROW_REPLAY_ABOVE:
-            job_ids = subgraphs.affected_since(db, changed, since)
-        if not alone:
+        if alone:
+            later = events.in_order(self._added[id_] for id_ in unapplied)
+        else:
+            narrow = tail.length > NARROW_REPLAY_ABOVE
+            job_ids = subgraphs.affected_since(db, changed, since) if changed and narrow else None
             marks.rewind(db, since, job_ids)
-        for event in events.since(db, since, job_ids):
+            later = events.since(db, since, job_ids)
+        for event in later:
             if event.kind in (Happening.RESOLVED, Happening.DISMISSED):
                 marks.clear_incident(db, event.incident_id, event.at, only_first=event.kind == Happening.RESOLVED)
             elif event.kind not in (Happening.OPENED, Status.RUNNING):
-                effect = self._effect(event)
+                effect = self._effect(event, tail)
                 marks.clear(db, effect.cleared, event.at)
                 marks.leave(db, effect.left, event.at)
                 incidents.add_to_timelines(db, effect.incidents, event.id)
@@ -239,9 +245,9 @@ class Ledger:
             self._endings_copied = False
             self._replay_marks(since, changed)
 
-    def _effect(self, event: Event) -> Effect:
+    def _effect(self, event: Event, tail: events.Tail) -> Effect:
         db, start = self.db, min(event.started_at or event.at, event.at)
-        if event.kind != Status.FAILED and not marks.any_since(db, start):
+        if tail.length > 1 and event.kind != Status.FAILED and not marks.any_since(db, start):
             return Effect()
         if event.kind == Status.SUCCESS:
             return self._effect_of_success(event, start)
@@ -302,6 +308,10 @@ class Ledger:
         incidents.add_to_timelines(self.db, [incident], events.add(self.db, how, at, incident_id=incident, **said))
         if how is Happening.DISMISSED:
             incidents.set_dismissed(self.db, incident, at)
+
+
+def _is_only_a_start(run: Run) -> bool:
+    return run.status is Status.RUNNING and not run.flows and not run.schemas
 
 
 def _targets(event: Event) -> set[Dataset] | None:

@@ -114,7 +114,7 @@ class Dataset(NamedTuple):
 
 def leaf(name: str) -> str:
     """The last part of a name or a path, by which datasets are indexed."""
-    return re.split(r"[./]", name)[-1].lower()
+    return name.rpartition(".")[2].rpartition("/")[2].lower()
 
 
 def engine_of(dataset: Dataset) -> Engine | None:

@@ -15,13 +15,13 @@ from downwind.store.tables.exchange import aliases
 
 _ALL = select(aliases.c.namespace, aliases.c.name, datasets.c.namespace, datasets.c.name).join(datasets)
 _NAMED = _ALL.where(aliases.c.name.in_(AMONG))
-_VERSION = "aliases version"
+_VERSION, _JOINED = "aliases version", "aliases"
 
 
 def of(db: Connection, names: Iterable[Dataset]) -> dict[Dataset, Dataset]:
     """The one name of each of these that is an alias."""
     wanted = set(names)
-    found = _pairs(among(db, _NAMED, {each.name for each in wanted}))
+    found = _pairs(among(db, _NAMED, {each.name for each in wanted})) if wanted and version(db) else {}
     return {name: one for name, one in found.items() if name in wanted}
 
 
@@ -32,7 +32,16 @@ def find(db: Connection, ending: str | None = None) -> dict[Dataset, Dataset]:
 
 def version(db: Connection) -> str | None:
     """Changes whenever an alias does. None if there has never been one."""
-    return controls.setting(db, _VERSION)
+    return controls.setting(db, _VERSION, _JOINED)
+
+
+def joined_by(db: Connection) -> str:
+    """The configuration's aliases, as JSON, when the store was last joined by them."""
+    return controls.setting(db, _JOINED, _VERSION) or "{}"
+
+
+def note_joined(db: Connection, by: str) -> None:
+    controls.put_setting(db, _JOINED, by)
 
 
 def configured(db: Connection) -> dict[Dataset, Dataset]:

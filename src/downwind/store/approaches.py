@@ -21,12 +21,13 @@ from downwind.store.tables.columns import micros
 # Only integers are written into it. IS TRUE makes both databases look a node up in `up`, and not go through all of it.
 _QUERY = """
 WITH RECURSIVE up(node) AS (
-    SELECT CAST(column1 AS BIGINT) FROM (VALUES {starts}) AS starts
+    SELECT node FROM <<SELECT CAST(column1 AS BIGINT) AS node FROM (VALUES {starts}) AS given>> starts
     UNION
     SELECT l.upstream FROM up [dw_links l: l.downstream = up.node AND l.until > {at}]
 ), found AS (
     SELECT dataset_id, job_id, incident_id, CAST(m.columns AS TEXT) <> '{whole}' AS by_column
-    FROM up [dw_marks m: m.dataset_id = up.node AND m.since <= {end} AND m.until > {start}] WHERE up.node > 0
+    FROM <<SELECT node FROM up WHERE node > 0>> above
+    [dw_marks m: m.dataset_id = above.node AND m.since <= {end} AND m.until > {start}]
     UNION
     SELECT dataset_id, job_id, incident_id, CAST(m.columns AS TEXT) <> '{whole}'
     FROM dw_marks m WHERE m.job_id IN ({jobs}) AND m.since <= {end} AND m.until > {start}
@@ -37,21 +38,26 @@ WITH RECURSIVE up(node) AS (
     UNION SELECT CAST(column1 AS BIGINT), TRUE FROM (VALUES {own}) AS own
     UNION SELECT upstream, TRUE FROM dw_links WHERE downstream IN ({targets}) AND until > {at}
 ), down(node, by_column) AS (
-    SELECT node, by_column FROM seeds WHERE EXISTS (SELECT 1 FROM found)
-    AND (node IN (SELECT node FROM up WHERE (node IN (SELECT node FROM seeds)) IS TRUE)) IS TRUE
+    SELECT node, by_column FROM seeds WHERE node IS NOT NULL AND EXISTS (SELECT 1 FROM found)
     UNION
     SELECT l.downstream, by_column FROM down [dw_links l: l.upstream = down.node AND l.until > {at}]
     WHERE (l.downstream IN (SELECT node FROM up)) IS TRUE
 )
 SELECT node, by_column FROM down
-UNION
+UNION ALL
 SELECT l.upstream, by_column FROM down [dw_links l: l.downstream = down.node AND l.until > {at}] WHERE down.node > 0
 """
 # Brackets are a join that looks each row up by index. Left to choose, PostgreSQL scans all links at every step.
 _LOOKUP = re.compile(r"\[(\w+) (\w+): (.*?)]")
+# Angles are nodes that PostgreSQL is to take for few. It expects a walk to find a hundred for each that it starts from,
+# and takes longer to prepare its hash tables for so many than to answer.
+_FEW = re.compile(r"<<(.*?)>>")
 _QUERIES = {
-    "sqlite": _LOOKUP.sub(r"CROSS JOIN \1 \2 ON \3", _QUERY),
-    "postgresql": _LOOKUP.sub(r"CROSS JOIN LATERAL (SELECT * FROM \1 \2 WHERE \3 OFFSET 0) \2", _QUERY),
+    "sqlite": _FEW.sub(r"(\1)", _LOOKUP.sub(r"CROSS JOIN \1 \2 ON \3", _QUERY)),
+    "postgresql": _FEW.sub(
+        r"(SELECT unnest(ARRAY(\1)) AS node)",
+        _LOOKUP.sub(r"CROSS JOIN LATERAL (SELECT * FROM \1 \2 WHERE \3 OFFSET 0) \2", _QUERY),
+    ),
 }
 
 

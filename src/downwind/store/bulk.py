@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import Connection, Table, func, select
+from sqlalchemy import Column, Connection, Table, func, select
 
 from downwind.store.queries import batches
 
 _COPY_FROM = 20  # rows; it takes two more round trips than an INSERT
 _A_STATEMENT = 50  # rows, on SQLite
+_SENT_AS = {"BIGINT": "int8", "INTEGER": "int4", "FLOAT": "float8", "BOOLEAN": "bool", "TEXT": "text", "JSON": "text"}
 
 _Row = tuple[Any, ...]
 
@@ -44,7 +45,8 @@ def adding(db: Connection, table: Table, names: Sequence[str], count: int) -> It
     sqlite, into = db.dialect.name == "sqlite", f"{table.name} ({quoted})"
     if not sqlite and count >= _COPY_FROM:
         driver: Any = db.connection.driver_connection
-        with driver.cursor() as cursor, cursor.copy(f"COPY {into} FROM STDIN") as copy:
+        with driver.cursor() as cursor, cursor.copy(f"COPY {into} FROM STDIN (FORMAT BINARY)") as copy:
+            copy.set_types([_SENT_AS[table.c[name].type.compile(db.dialect)] for name in names])
             yield copy.write_row
         return
     rows: list[_Row] = []
@@ -56,6 +58,16 @@ def adding(db: Connection, table: Table, names: Sequence[str], count: int) -> It
         db.exec_driver_sql(f"INSERT INTO {into} VALUES {', '.join([one] * _A_STATEMENT)}", several)
     if rest := rows[whole:]:
         db.exec_driver_sql(f"INSERT INTO {into} VALUES {one}", rest)
+
+
+def set_json(db: Connection, column: Column[Any], texts: Mapping[int, str]) -> None:
+    """Give each of these rows, by its id, a value that is already JSON."""
+    change = f'UPDATE {column.table.name} SET "{column.name}"'
+    if texts and db.dialect.name == "sqlite":
+        db.exec_driver_sql(f"{change} = ? WHERE id = ?", [(text, id_) for id_, text in texts.items()])
+    elif texts:
+        given = ", ".join(f'"{id_:d}": {text}' for id_, text in texts.items())
+        db.exec_driver_sql(f"{change} = value FROM json_each(%s) WHERE id = CAST(key AS BIGINT)", (f"{{{given}}}",))
 
 
 def analyze(db: Connection, tables: Sequence[Table]) -> None:

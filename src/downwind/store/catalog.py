@@ -6,13 +6,13 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
-from sqlalchemy import Connection, bindparam, func, or_, select, update
+from sqlalchemy import Connection, Text, bindparam, cast, delete, func, or_, select, update
 
 from downwind.model.dataset import Dataset, leaf
 from downwind.model.flow import RESULT
 from downwind.model.run import Job, Schema
 from downwind.model.schema import SchemaVersion
-from downwind.store import bulk
+from downwind.store import bulk, memo
 from downwind.store import schemas as versions
 from downwind.store.queries import AMONG, END, OF_JOB, AnyRow, among, batches
 from downwind.store.tables.core import datasets, jobs
@@ -23,7 +23,6 @@ _DATASETS_BY_ID = _DATASETS.where(datasets.c.id.in_(AMONG))
 _SCHEMAS = _DATASETS_BY_NAME.add_columns(datasets.c["columns"]).where(datasets.c["columns"].is_not(None))
 _SEEN_SCHEMAS = _SCHEMAS.add_columns(datasets.c.columns_at).where(datasets.c.columns_at.is_not(None))
 _ENDING = select(datasets.c.namespace, datasets.c.name).where(datasets.c.leaf.in_(AMONG))
-_JOB_ID = select(jobs.c.id).where(jobs.c.name == bindparam("name"))
 _JOB_IDS = select(jobs.c.name, jobs.c.id).where(jobs.c.name.in_(AMONG))
 _JOBS_BY_ID = select(*jobs.c["id", "name", "host", "owner", "after", "never_held"]).where(jobs.c.id.in_(AMONG))
 _JOB = select(jobs).where(jobs.c.id == OF_JOB)
@@ -31,19 +30,25 @@ _SET_JOB = update(jobs).where(jobs.c.id == OF_JOB)
 _SET_DATASET = update(datasets).where(datasets.c.id == bindparam("dataset"))
 _LEARN = _SET_DATASET.where(or_(datasets.c.columns_at.is_(None), datasets.c.columns_at <= END))
 _PRESUME = _SET_DATASET.where(datasets.c.columns_at.is_(None))
-_WITH_COLUMNS = _DATASETS_BY_NAME.add_columns(datasets.c["columns"], datasets.c.columns_at)
+_WITH_COLUMNS = _DATASETS_BY_NAME.add_columns(cast(datasets.c["columns"], Text), datasets.c.columns_at)
 _RESET = _SET_DATASET.where(or_(datasets.c.reset_at.is_(None), datasets.c.reset_at < END))
 
 
 def dataset_ids(db: Connection, wanted: Iterable[Dataset], *, create: bool = False) -> dict[Dataset, int]:
-    names = set(wanted) - {RESULT}
-    rows = among(db, _DATASETS_BY_NAME, {dataset.name for dataset in names})
-    found = {dataset: id_ for id_, namespace, name in rows if (dataset := Dataset(namespace, name)) in names}
+    names, known = set(wanted) - {RESULT}, memo.of(db, datasets)
+    _noted(db, among(db, _DATASETS_BY_NAME, {dataset.name for dataset in names if dataset not in known}))
+    found = {dataset: known[dataset] for dataset in names if dataset in known}
     return found | _add_datasets(db, dict.fromkeys(names - found.keys())) if create else found
 
 
 def datasets_by_id(db: Connection, ids: Iterable[int]) -> dict[int, Dataset]:
-    return {id_: Dataset(namespace, name) for id_, namespace, name in among(db, _DATASETS_BY_ID, set(ids))}
+    return _noted(db, among(db, _DATASETS_BY_ID, set(ids)))
+
+
+def drop_dataset(db: Connection, id_: int) -> None:
+    """Nothing may refer to it any more."""
+    db.execute(delete(datasets).where(datasets.c.id == id_))
+    memo.of(db, datasets).clear()
 
 
 def find_datasets(db: Connection, ending: str | None = None) -> list[Dataset]:
@@ -86,15 +91,16 @@ def learn_schemas(db: Connection, learnt: Iterable[Schema], at: datetime, job: s
 
 def fill_schemas(db: Connection, inferred: Iterable[Schema]) -> None:
     """Keep columns that were only worked out, unless a run or a catalog has told better."""
-    columns = {dataset: found for dataset, found, _ in inferred if found}
-    changed = []
+    columns = {dataset: json.dumps(found) for dataset, found, _ in inferred if found}
+    changed, ids = {}, memo.of(db, datasets)
     for id_, namespace, name, known, seen_at in among(db, _WITH_COLUMNS, {dataset.name for dataset in columns}):
-        found = columns.pop(Dataset(namespace, name), None)
-        if found and (known is None or (seen_at is None and known != list(map(list, found)))):
-            changed.append({"dataset": id_, "columns": found, "columns_at": None})
-    if changed:
-        db.execute(_SET_DATASET, changed)
-    _add_datasets(db, {dataset: json.dumps(found) for dataset, found in columns.items()})
+        ids[dataset := Dataset(namespace, name)] = id_
+        if (found := columns.pop(dataset, None)) and (known is None or (seen_at is None and known != found)):
+            changed[id_] = found
+            if seen_at:  # to be dropped
+                db.execute(_SET_DATASET, {"dataset": id_, "columns_at": None})
+    bulk.set_json(db, datasets.c["columns"], changed)
+    _add_datasets(db, columns)
 
 
 def note_resets(db: Connection, reset: Iterable[Dataset], at: datetime) -> None:
@@ -103,11 +109,13 @@ def note_resets(db: Connection, reset: Iterable[Dataset], at: datetime) -> None:
 
 
 def job_id(db: Connection, name: str) -> int | None:
-    return db.execute(_JOB_ID, {"name": name}).scalar()
+    return job_ids(db, [name]).get(name)
 
 
 def job_ids(db: Connection, names: Iterable[str]) -> dict[str, int]:
-    return {row.name: row.id for row in among(db, _JOB_IDS, set(names))}
+    wanted, known = set(names), memo.of(db, jobs)
+    known.update(map(tuple, among(db, _JOB_IDS, [name for name in wanted if name not in known])))
+    return {name: known[name] for name in wanted if name in known}
 
 
 def ensure_job(db: Connection, name: str) -> int:
@@ -162,7 +170,14 @@ def _add_datasets(db: Connection, columns: Mapping[Dataset, str | None]) -> dict
     ids = dict(zip(sorted(columns), bulk.new_ids(db, datasets, len(columns)), strict=True))
     rows = [(id_, *dataset, leaf(dataset.name), columns[dataset]) for dataset, id_ in ids.items()]
     bulk.add_rows(db, datasets, ("id", "namespace", "name", "leaf", "columns"), rows)
+    memo.of(db, datasets).update(ids)
     return ids
+
+
+def _noted(db: Connection, rows: Iterable[AnyRow]) -> dict[int, Dataset]:
+    found = {id_: Dataset(namespace, name) for id_, namespace, name in rows}
+    memo.of(db, datasets).update(zip(found.values(), found, strict=True))
+    return found
 
 
 def _job(row: AnyRow) -> Job:

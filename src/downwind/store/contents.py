@@ -23,15 +23,29 @@ from downwind.store import catalog, schemas, subgraphs
 from downwind.store import flows as stored_flows
 from downwind.store.queries import AMONG, ENDINGS, AnyRow, among, stands
 from downwind.store.tables.columns import FOREVER
-from downwind.store.tables.core import datasets, edges, edges_of_flows, events, flows, jobs, sources, spans
+from downwind.store.tables.core import (
+    datasets,
+    edges,
+    edges_of_flows,
+    events,
+    flows,
+    jobs,
+    sources,
+    sources_of_flows,
+    spans,
+)
 from downwind.store.tables.history import schema_versions
 
-_FED = select(flows.c.target_id).join(sources).where(sources.c.dataset_id.in_(AMONG), flows.c.target_id.is_not(None))
+_FED = (
+    select(flows.c.target_id)
+    .select_from(sources_of_flows)
+    .where(sources.c.dataset_id.in_(AMONG), flows.c.target_id.is_not(None))
+)
 _VIEWS = _FED.join(spans, spans.c.flow_id == flows.c.id).where(flows.c.mode == WriteMode.VIEW.value, stands(spans))
 _READS = select(sources).where(sources.c.flow_id.in_(AMONG))
 _QUERIES = (
     select(jobs.c.name, flows.c.id)
-    .select_from(flows.join(sources).join(spans, spans.c.flow_id == flows.c.id).join(jobs, jobs.c.id == flows.c.job_id))
+    .select_from(sources_of_flows.join(spans, spans.c.flow_id == flows.c.id).join(jobs, jobs.c.id == flows.c.job_id))
     .where(sources.c.dataset_id.in_(AMONG), flows.c.target_id.is_(None), ~flows.c.tests, stands(spans))
 )
 _WIPED = (

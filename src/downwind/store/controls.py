@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from sqlalchemy import Connection, bindparam, insert, or_, select, update
+from sqlalchemy import Connection, insert, or_, select, update
 
 from downwind.model.verdict import Override
-from downwind.store.queries import START
+from downwind.store import memo
+from downwind.store.queries import AMONG, START, among
 from downwind.store.tables.core import leases, overrides, settings
 
 TICK_LEASE = "tick"
 
 _IN_FORCE = or_(overrides.c.until.is_(None), overrides.c.until > START)
 _OVERRIDES = select(overrides).where(_IN_FORCE).order_by(overrides.c.id)
-_SETTING = select(settings.c.value).where(settings.c.name == bindparam("name"))
+_SETTINGS = select(settings).where(settings.c.name.in_(AMONG))
 
 
 def overrides_in_force(db: Connection, now: datetime) -> list[Override]:
@@ -32,11 +33,16 @@ def end_override(db: Connection, job: str | None, now: datetime) -> bool:
     return bool(db.execute(ending, {"start": now}).rowcount)
 
 
-def setting(db: Connection, name: str) -> str | None:
-    return db.execute(_SETTING, {"name": name}).scalar()
+def setting(db: Connection, name: str, *beside: str) -> str | None:
+    """Those `beside` it are fetched too, since they will be wanted."""
+    known: dict[str, str | None] = memo.of(db, settings)
+    if name not in known:
+        known |= dict.fromkeys([name, *beside]) | dict(map(tuple, among(db, _SETTINGS, [name, *beside])))
+    return known[name]
 
 
 def put_setting(db: Connection, name: str, value: str) -> None:
+    memo.of(db, settings)[name] = value
     if not db.execute(update(settings).where(settings.c.name == name).values(value=value)).rowcount:
         db.execute(insert(settings).values(name=name, value=value))
 

@@ -16,6 +16,7 @@ from sqlalchemy import URL, Connection, Engine, NullPool, QueuePool, create_engi
 
 from downwind import extras
 from downwind.errors import InputError, StoreBusyError, StoreError
+from downwind.store import memo
 from downwind.store.allowance import Allowance
 from downwind.store.compiled import COMPILED
 
@@ -125,6 +126,7 @@ class Database:
                 self.upgrade()
                 connection, _ = self._begin(write, expected=True)
             with connection:
+                memo.begin(connection)
                 yield connection
                 connection.commit()
 

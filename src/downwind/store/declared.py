@@ -73,5 +73,6 @@ def jobs_of_origin(db: Connection, origin: str) -> Iterator[tuple[int, str]]:
     return ((id_, name) for id_, name, detail in db.execute(query) if detail["declared"])
 
 
-def analyze(db: Connection) -> None:
-    bulk.analyze(db, [datasets, jobs, flows, sources, edges, spans, links, events])
+def analyze(db: Connection, *, finished: bool) -> None:
+    """Until then, only the tables that an import looks things up in."""
+    bulk.analyze(db, [datasets, jobs, flows, spans, events, *([sources, edges, links] if finished else [])])

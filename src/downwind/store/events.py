@@ -128,9 +128,11 @@ def since(db: Connection, start: datetime, job_ids: Collection[int] | None = Non
     if job_ids is None:
         return list(db.execute(_BEARING, {"start": start}))
     of_people = db.execute(_BEARING_OF_PEOPLE, {"start": start})
-    return sorted(
-        [*of_people, *among(db, _BEARING_OF_JOBS, job_ids, start=start)], key=lambda event: (event.at, event.id)
-    )
+    return in_order([*of_people, *among(db, _BEARING_OF_JOBS, job_ids, start=start)])
+
+
+def in_order(given: Iterable[Event]) -> list[Event]:
+    return sorted(given, key=lambda event: (event.at, event.id))
 
 
 def of_jobs_since(db: Connection, start: datetime, job_ids: Iterable[int]) -> list[Event]:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from datetime import datetime
 from functools import lru_cache
-from itertools import count
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Text, bindparam, cast, func, or_, select, update
@@ -26,9 +26,11 @@ _KNOWN = select(flows.c.id, flows.c.fingerprint, flows.c.sql).where(
     flows.c.job_id == OF_JOB, flows.c.fingerprint.in_(AMONG)
 )
 _FLAGS = ("opaque", "positional", "tests", "read_first")  # in the order of a Flow's fields
-_BARE = select(flows.c.id, flows.c.target_id, flows.c.mode, *flows.c[_FLAGS]).where(flows.c.id.in_(AMONG))
+_READ = select(func.aggregate_strings(cast(sources.c.dataset_id, Text), " ")).where(sources.c.flow_id == flows.c.id)
+_BARE = select(*flows.c["id", "target_id", "mode"], _READ.scalar_subquery(), *flows.c[_FLAGS]).where(
+    flows.c.id.in_(AMONG)
+)
 _WITH_SQL = _BARE.add_columns(flows.c.sql)
-_SOURCES = select(sources).where(sources.c.flow_id.in_(AMONG))
 _SAID = select(flows.c.id, flows.c.fingerprint, flows.c.sql).where(flows.c.id.in_(AMONG))
 EDGE = edges.c.source_column, edges.c.target_column, edges.c.kind, cast(edges.c.detail, Text)
 """The columns that `edge_of` reads."""
@@ -110,12 +112,9 @@ def load(
     """
     wanted = set(ids)
     rows = among(db, _WITH_SQL if with_edges is True else _BARE, wanted)
-    used = {row[1] for row in rows if row[1]}
-    read: dict[int, list[int]] = defaultdict(list)
-    for flow_id, dataset_id in among(db, _SOURCES, wanted):
-        read[flow_id].append(dataset_id)
-        used.add(dataset_id)
-    positional = {row[0] for row in rows if row[4]}
+    read = {row[0]: list(map(int, (row[3] or "").split())) for row in rows}
+    used = {row[1] for row in rows if row[1]}.union(*read.values())
+    positional = {row[0] for row in rows if row[5]}
     joined: dict[int, list[AnyRow]] = defaultdict(list)
     for edge in among(db, _EDGES, wanted if with_edges is True else with_edges or ()):
         if edges_from is None or edge[1] in edges_from or edge[0] in positional:
@@ -132,7 +131,7 @@ def load(
             ),
             *rest,
         )
-        for id_, target_id, mode, *rest in rows
+        for id_, target_id, mode, _, *rest in rows
     }
 
 
@@ -198,5 +197,13 @@ def _read_detail(kind: str, text: str | None) -> tuple[Any, ...]:
 
 
 def _fingerprint(flow: Flow, rows: _EdgeRows) -> str:
-    parts = [flow.target, flow.mode, sorted(flow.sources), rows, *_flags(flow)]
-    return hashlib.sha256(json.dumps(parts, check_circular=False).encode()).hexdigest()[:32]
+    """Stored flows are found by it, so it must never change."""
+    outline = [
+        flow.target,
+        flow.mode,
+        sorted(flow.sources),
+        [(source, len(its)) for source, its in rows],
+        *_flags(flow),
+    ]
+    text = "\0".join([json.dumps(outline), *("\0".join(chain.from_iterable(its)) for _, its in rows)])
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]

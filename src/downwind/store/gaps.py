@@ -13,7 +13,7 @@ from downwind.model.dataset import Dataset, leaf_of_key, parse_dataset
 from downwind.model.flow import DELEGATED, NO_SQL, WriteMode
 from downwind.model.run import Status
 from downwind.store.queries import AMONG, among, stands
-from downwind.store.tables.core import datasets, edges, events, flows, jobs, sources, spans
+from downwind.store.tables.core import datasets, edges, events, flows, jobs, sources, sources_of_flows, spans
 from downwind.store.tables.governance import declarations
 
 MOST = 5000
@@ -24,7 +24,6 @@ _FILLS = _STANDS & (flows.c.mode != WriteMode.EMPTY.value)
 _NAMES = select(datasets.c.namespace, datasets.c.name)
 _LIVE = jobs.c.retired_at.is_(None)
 _IS_FILLED = select(flows.c.id).where(flows.c.target_id == datasets.c.id, _FILLS).exists()
-_READINGS = sources.join(flows)
 
 
 class Reading(NamedTuple):
@@ -76,7 +75,9 @@ def unfollowed(db: Connection) -> list[tuple[str, str]]:
 
 def unwritten(db: Connection) -> dict[Dataset, int]:
     """The datasets that are read and that nothing fills, with their ids."""
-    read = select(flows.c.id).select_from(_READINGS).where(sources.c.dataset_id == datasets.c.id, _STANDS).exists()
+    read = (
+        select(flows.c.id).select_from(sources_of_flows).where(sources.c.dataset_id == datasets.c.id, _STANDS).exists()
+    )
     query = _NAMES.add_columns(datasets.c.id).where(~_IS_FILLED, read, ~datasets.c.namespace.contains("://memory/"))
     return {Dataset(*name): id_ for *name, id_ in db.execute(query.order_by(datasets.c.id).limit(MOST))}
 
@@ -84,13 +85,15 @@ def unwritten(db: Connection) -> dict[Dataset, int]:
 def first_readers(db: Connection, ids: Iterable[int]) -> dict[int, tuple[str, int]]:
     """For each dataset, the first of its readers by name, and how many they are."""
     query = select(sources.c.dataset_id, func.min(jobs.c.name), func.count(distinct(jobs.c.id)))
-    query = query.select_from(_READINGS.join(jobs)).where(sources.c.dataset_id.in_(AMONG), _STANDS)
+    query = query.select_from(sources_of_flows.join(jobs)).where(sources.c.dataset_id.in_(AMONG), _STANDS)
     return {id_: (job, number) for id_, job, number in among(db, query.group_by(sources.c.dataset_id), ids)}
 
 
 def readings(db: Connection, id_: int) -> list[Reading]:
     query = (
-        select(jobs.c.name, flows.c.sql).select_from(_READINGS.join(jobs)).where(sources.c.dataset_id == id_, _STANDS)
+        select(jobs.c.name, flows.c.sql)
+        .select_from(sources_of_flows.join(jobs))
+        .where(sources.c.dataset_id == id_, _STANDS)
     )
     return [Reading(*row) for row in db.execute(query.order_by(jobs.c.name).limit(100))]
 
@@ -123,7 +126,7 @@ def much_used(db: Connection, writers: int, readers: int) -> list[Use]:
 
 def steps(db: Connection) -> list[tuple[int, int, int]]:
     """The ids of a dataset, of another that is filled from it, and of the job that does so."""
-    query = select(sources.c.dataset_id, flows.c.target_id, flows.c.job_id).select_from(_READINGS)
+    query = select(sources.c.dataset_id, flows.c.target_id, flows.c.job_id).select_from(sources_of_flows)
     query = query.where(flows.c.target_id != sources.c.dataset_id, _FILLS).limit(MOST_STEPS)
     return [(source, target, job) for source, target, job in db.execute(query)]
 

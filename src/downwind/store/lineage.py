@@ -91,7 +91,7 @@ def begin_scanned(db: Connection, added: Sequence[stored_flows.Added], at: datet
     same = "", True, False, True, False, micros(at), forever
     bulk.add_rows(db, spans, names, [(flow.job_id, flow.id, *same) for flow in added])
     rows = {
-        (*link, job_id, forever): None
+        (*link, forever, job_id): None
         for _, job_id, mode, target, read in added
         for link in _links(-job_id, target, mode, read)
     }
@@ -113,7 +113,7 @@ def relink(db: Connection, job_id: int) -> None:
     for earlier in db.execute(_AFTER, its).scalar_one():
         lasts[node, -catalog.ensure_job(db, earlier)] = FOREVER
     db.execute(_UNLINK, its)
-    bulk.add_rows(db, links, links.c.keys(), [(*link, job_id, micros(until)) for link, until in lasts.items()])
+    bulk.add_rows(db, links, links.c.keys(), [(*link, micros(until), job_id) for link, until in lasts.items()])
 
 
 def _links(job: int, target: int | None, mode: str, read: Iterable[int]) -> Iterator[tuple[int, int]]:

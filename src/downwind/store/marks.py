@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
+from itertools import zip_longest
 
 from sqlalchemy import (
     Column,
@@ -21,7 +22,7 @@ from downwind.model.dataset import Dataset
 from downwind.model.incident import FIRST_KINDS, Excuse, Mark, MarkKind
 from downwind.model.partition import parse_partition
 from downwind.store import catalog
-from downwind.store.queries import AMONG, END, START, AnyRow, among, batches, during, stood
+from downwind.store.queries import AMONG, AND_AMONG, END, START, AnyRow, batches, during, stood
 from downwind.store.tables.columns import FOREVER
 from downwind.store.tables.core import datasets, events, jobs, marks, timeline
 
@@ -33,7 +34,7 @@ _STOOD = (
     .select_from(marks.outerjoin(datasets).outerjoin(jobs))
     .where(stood(marks))
 )
-_ON_DATASETS, _OF_JOBS = (_STOOD.where(column.in_(AMONG)) for column in (marks.c.dataset_id, marks.c.job_id))
+_NEAR = _STOOD.where(marks.c.dataset_id.in_(AMONG) | marks.c.job_id.in_(AND_AMONG))
 _CLEAR = update(marks).where(marks.c.id.in_(AMONG)).values(until=END)
 
 
@@ -68,8 +69,8 @@ def near(
     end: datetime | None = None,
 ) -> list[Mark]:
     """The marks on these datasets or left by these jobs that stand, or stood between two instants."""
-    when = during(start, end)
-    return _in_order([*among(db, _ON_DATASETS, dataset_ids, **when), *among(db, _OF_JOBS, job_ids, **when)])
+    when, pairs = during(start, end), zip_longest(batches(dataset_ids), batches(job_ids), fillvalue=[0])
+    return _in_order(row for on, by in pairs for row in db.execute(_NEAR, {"among": on, "and_among": by, **when}))
 
 
 def leave(db: Connection, left: Sequence[Mark], at: datetime) -> None:

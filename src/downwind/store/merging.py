@@ -21,14 +21,14 @@ def merge(db: Connection, name: Dataset, table: Dataset) -> None:
     # A fingerprint is made from names, so these must no longer be found by theirs.
     db.execute(update(flows).where(its).values(fingerprint="merged " + cast(flows.c.id, Text)))
     referring = (c for each in metadata.tables.values() for c in each.columns if c.references(datasets.c.id))
-    for column in (edges.c.source_id, *referring):
+    for column in (edges.c.source_id, sources.c.dataset_id, *referring):
         if column.primary_key:
             twin = column.table.alias()
             same = [twin.c[key.name] == (new if key is column else key) for key in column.table.primary_key]
             db.execute(delete(column.table).where(column == old, exists().where(*same)))
         db.execute(update(column.table).where(column == old).values({column.name: new}))
     _keep_what_is_known(db, old, new)
-    db.execute(delete(datasets).where(datasets.c.id == old))
+    catalog.drop_dataset(db, old)
     for kind, key in (("failed", "faults"), ("retired", "targets")):
         naming = select(events.c.id, events.c.detail).where(events.c.job_id.in_(AMONG), events.c.kind == kind)
         for id_, detail in among(db, naming, job_ids):

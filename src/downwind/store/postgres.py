@@ -13,12 +13,25 @@ from contextlib import nullcontext, suppress
 from typing import Any, Self
 
 import psycopg
-from sqlalchemy import ARRAY, URL, BinaryExpression, Engine, bindparam, create_engine, event, text
+from sqlalchemy import (
+    ARRAY,
+    URL,
+    BigInteger,
+    BinaryExpression,
+    Dialect,
+    Engine,
+    Integer,
+    TypeDecorator,
+    bindparam,
+    create_engine,
+    event,
+    text,
+)
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 from sqlalchemy.exc import DBAPIError
 
 from downwind.store.allowance import Allowance
-from downwind.store.queries import AMONG
+from downwind.store.queries import AMONG, AND_AMONG
 
 WRITE_LOCK = 0x646F776E77696E64
 IDLE_IN_TASK, IDLE_ELSEWHERE = 30.0, 300.0
@@ -71,12 +84,22 @@ def opening(*, write: bool, seconds: float, in_task: bool) -> str:
     return "; ".join(statements)
 
 
+class _Ids(TypeDecorator[Any]):
+    """An array as its text, which takes a tenth as long to send as a list."""
+
+    impl = ARRAY(BigInteger)
+    cache_ok = True
+
+    def bind_processor(self, dialect: Dialect) -> Callable[[Any], str]:
+        return lambda ids: f"{{{','.join([str(id_) for id_ in ids if id_ is not None])}}}"
+
+
 class _Compiler(PGDialect_psycopg.statement_compiler):  # type: ignore[misc,valid-type]
     def visit_in_op_binary(self, binary: BinaryExpression[bool], operator: object, **options: Any) -> str:
         """`AMONG` goes as one array. A parameter for each value costs more than looking the value up."""
-        if getattr(binary.right, "key", None) != AMONG.key:
+        if (key := getattr(binary.right, "key", "")) not in (AMONG.key, AND_AMONG.key):
             return f"{self.process(binary.left, **options)} IN {self.process(binary.right, **options)}"
-        values = bindparam(AMONG.key, type_=ARRAY(binary.left.type))
+        values = bindparam(key, type_=_Ids() if isinstance(binary.left.type, Integer) else ARRAY(binary.left.type))
         return f"{self.process(binary.left, **options)} = ANY({self.process(values, **options)})"
 
 

@@ -26,6 +26,7 @@ else:
 T = TypeVar("T")
 
 AMONG: BindParameter[Any] = bindparam("among", expanding=True)
+AND_AMONG: BindParameter[Any] = bindparam("and_among", expanding=True)
 OF_JOB: BindParameter[int] = bindparam("of_job")
 START = bindparam("start", type_=Instant)
 END = bindparam("end", type_=Instant)

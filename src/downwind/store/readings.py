@@ -12,7 +12,7 @@ from downwind.model.flow import STAR
 from downwind.store.flows import EDGE
 from downwind.store.hops import IS_CURRENT
 from downwind.store.queries import AMONG, among
-from downwind.store.tables.core import datasets, edges, edges_of_flows, flows, jobs, sources, spans
+from downwind.store.tables.core import datasets, edges, edges_of_flows, flows, jobs, sources, sources_of_flows, spans
 
 
 class Reading(NamedTuple):
@@ -38,7 +38,7 @@ def _readings(source: Column[int], joined: FromClause) -> Select[*tuple[Any, ...
     )
 
 
-_ALL = _readings(sources.c.dataset_id, sources.join(flows))
+_ALL = _readings(sources.c.dataset_id, sources_of_flows)
 _OPAQUE = _ALL.where(flows.c.opaque != "")
 _BY_EDGE = (
     _readings(edges.c.source_id, edges_of_flows)

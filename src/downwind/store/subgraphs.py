@@ -30,7 +30,18 @@ from downwind.store.queries import (
     stood,
 )
 from downwind.store.tables.columns import FOREVER
-from downwind.store.tables.core import datasets, edges, edges_of_flows, events, flows, jobs, links, sources, spans
+from downwind.store.tables.core import (
+    datasets,
+    edges,
+    edges_of_flows,
+    events,
+    flows,
+    jobs,
+    links,
+    sources,
+    sources_of_flows,
+    spans,
+)
 
 Nodes = set[int]
 """Ids of datasets, and negated ids of jobs."""
@@ -49,7 +60,9 @@ _EMPTIED = select(flows.c.target_id).where(
     flows.c.job_id == OF_JOB, flows.c.mode == WriteMode.EMPTY.value, flows.c.target_id.is_not(None)
 )
 _SHOWN = (
-    select(sources.c.dataset_id).join(flows).where(flows.c.target_id.in_(AMONG), flows.c.mode == WriteMode.VIEW.value)
+    select(sources.c.dataset_id)
+    .select_from(sources_of_flows)
+    .where(flows.c.target_id.in_(AMONG), flows.c.mode == WriteMode.VIEW.value)
 )
 _SPANS = (
     select(spans.c.job_id, spans.c.instance, spans.c.flow_id, spans.c.declared, spans.c.observed, spans.c.scanned)

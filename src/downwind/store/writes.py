@@ -18,7 +18,17 @@ from downwind.model.run import Run, Status
 from downwind.model.schema import losses
 from downwind.store import catalog, schemas
 from downwind.store.queries import ADDING_MODES, AMONG, END, OF_JOB, among, stands
-from downwind.store.tables.core import datasets, edges, edges_of_flows, events, flows, jobs, sources, spans
+from downwind.store.tables.core import (
+    datasets,
+    edges,
+    edges_of_flows,
+    events,
+    flows,
+    jobs,
+    sources,
+    sources_of_flows,
+    spans,
+)
 from downwind.store.tables.history import row_counts, scripts
 
 _MOST_SQL = 100_000
@@ -49,7 +59,7 @@ _COUNTS = (
 )
 _VIEWS = (
     select(sources.c.dataset_id, flows.c.target_id)
-    .select_from(sources.join(flows).join(spans))
+    .select_from(sources_of_flows.join(spans))
     .where(sources.c.dataset_id.in_(AMONG), flows.c.mode == WriteMode.VIEW.value, stands(spans))
 )
 
@@ -69,10 +79,11 @@ def note_sql(db: Connection, job_id: int, run: Run) -> None:
             db.execute(insert(scripts), row | {"digests": sorted(digests), "sql": sql})
 
 
-def note_rows(db: Connection, event_id: int, at: datetime, counts: Mapping[Dataset, int]) -> None:
+def note_rows(db: Connection, event_id: int, at: datetime, counts: Mapping[Dataset, int], *, amend: bool) -> None:
     if ids := catalog.dataset_ids(db, counts):
         rows = [{"event_id": event_id, "dataset_id": id_, "at": at, "rows": counts[each]} for each, id_ in ids.items()]
-        db.execute(_UNCOUNT, {"of_event": event_id})  # a run may be amended
+        if amend:
+            db.execute(_UNCOUNT, {"of_event": event_id})
         db.execute(_COUNT, rows)
 
 

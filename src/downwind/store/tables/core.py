@@ -57,16 +57,17 @@ flows = Table(
     Index("dw_flows_target", "target_id"),
 )
 
+# Sources, edges and links are most of the rows. They have no foreign keys, which would halve the speed of an import.
 sources = Table(
     "dw_sources",
     metadata,
-    refers("flow_id", "flows", primary_key=True),
-    refers("dataset_id", "datasets", primary_key=True),
+    required("flow_id", Id, primary_key=True),
+    required("dataset_id", Id, primary_key=True),
     Index("dw_sources_dataset", "dataset_id"),
     sqlite_with_rowid=False,
 )
+sources_of_flows = sources.join(flows, flows.c.id == sources.c.flow_id)
 
-# Edges and links are most of the rows. They have no foreign keys, which would halve the speed of an import.
 edges = Table(
     "dw_edges",
     metadata,
@@ -113,8 +114,8 @@ links = Table(
     metadata,
     Column("downstream", BigInteger, primary_key=True),
     Column("upstream", BigInteger, primary_key=True),
+    required("until", Instant, default=FOREVER, primary_key=True),  # so that a walk reads only the index
     required("job_id", Id),
-    required("until", Instant, default=FOREVER),
     Index("dw_links_upstream", "upstream", "downstream", "until"),
     Index("dw_links_job", "job_id"),
     sqlite_with_rowid=False,

@@ -136,9 +136,9 @@ def upgrade() -> None:
         "dw_links",
         sa.Column("downstream", sa.BigInteger(), nullable=False),
         sa.Column("upstream", sa.BigInteger(), nullable=False),
-        sa.Column("job_id", ID, nullable=False),
         sa.Column("until", sa.BigInteger(), nullable=False),
-        sa.PrimaryKeyConstraint("downstream", "upstream"),
+        sa.Column("job_id", ID, nullable=False),
+        sa.PrimaryKeyConstraint("downstream", "upstream", "until"),
         sqlite_with_rowid=False,
     )
     op.create_index("dw_links_job", "dw_links", ["job_id"])
@@ -209,6 +209,14 @@ def upgrade() -> None:
         sa.Column("value", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("name"),
     )
+    op.create_table(
+        "dw_sources",
+        sa.Column("flow_id", ID, nullable=False),
+        sa.Column("dataset_id", ID, nullable=False),
+        sa.PrimaryKeyConstraint("flow_id", "dataset_id"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("dw_sources_dataset", "dw_sources", ["dataset_id"])
     op.create_table(
         "dw_synced_tags",
         sa.Column("id", ID, nullable=False),
@@ -432,16 +440,6 @@ def upgrade() -> None:
     op.create_index("dw_marks_job", "dw_marks", ["job_id", "until"])
     op.create_index("dw_marks_since", "dw_marks", ["since"])
     op.create_index("dw_marks_until", "dw_marks", ["until"])
-    op.create_table(
-        "dw_sources",
-        sa.Column("flow_id", ID, nullable=False),
-        sa.Column("dataset_id", ID, nullable=False),
-        sa.ForeignKeyConstraint(["dataset_id"], ["dw_datasets.id"]),
-        sa.ForeignKeyConstraint(["flow_id"], ["dw_flows.id"]),
-        sa.PrimaryKeyConstraint("flow_id", "dataset_id"),
-        sqlite_with_rowid=False,
-    )
-    op.create_index("dw_sources_dataset", "dw_sources", ["dataset_id"])
     op.create_table(
         "dw_spans",
         sa.Column("id", ID, nullable=False),

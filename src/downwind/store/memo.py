@@ -1,0 +1,22 @@
+"""What a transaction has looked up, and need not ask again: a reader has a snapshot, and a writer has the lock.
+
+Whoever changes such a row within the transaction must change or clear its entry.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+from sqlalchemy import Connection, Table
+
+_OPTION = "downwind_memo"
+
+
+def begin(db: Connection) -> None:
+    db.execution_options(**{_OPTION: defaultdict(dict)})
+
+
+def of(db: Connection, table: Table) -> dict[Any, Any]:
+    found: dict[Any, Any] = db.get_execution_options()[_OPTION][table]
+    return found
