@@ -8,10 +8,12 @@ server, and are loaded only if they are missing. Times are CPU on SQLite and ela
 """
 
 import argparse
+import gc
 import random
 import statistics
 import threading
 import time
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
@@ -25,7 +27,7 @@ from downwind.model.flow import Column
 from downwind.store import catalog
 
 JOBS, JOBS_BELOW_HUB, IMPORTED = 1000, 300, 20_000
-MOST_FOR_NETWORKX = 100_000
+MOST_FOR_NETWORKX, JOBS_A_LOAD, IMPORTS = 100_000, 200, 3
 HUB = Column(warehouse.table(list(warehouse.HUBS)[1]), warehouse.KEY)
 
 TABLE_GRAPH = text("SELECT s.dataset_id, f.target_id FROM dw_sources s JOIN dw_flows f ON f.id = s.flow_id")
@@ -46,15 +48,20 @@ def timed(clock, work):
 
 
 def verdicts(place, url, tables, on_hub=False):
-    """The median, the 99th percentile and the share of jobs that an incident reaches. Each is asked twice."""
+    """The median, the 99th percentile, the share of jobs that an incident reaches, and the baseline.
+
+    Each job is asked about twice. The baseline is timed between them, as often, so that drift slows both alike.
+    """
     sample = random.Random(1).sample(range(tables), JOBS_BELOW_HUB if on_hub else JOBS)
     jobs = [warehouse.job(number) for number in sample]
     with downwind.connect(url, config={}) as client:
         assert len(client.incidents()) == stores.INCIDENTS
         extra = [client.open_incident(HUB.dataset)] if on_hub else []
         try:
-            reached, times = {}, {job: [] for job in jobs}
-            for job in jobs * 2:
+            reached, times, loads = {}, defaultdict(list), defaultdict(list)
+            for index, job in [*enumerate(jobs)] * 2:
+                if index % JOBS_A_LOAD == 0 and tables <= MOST_FOR_NETWORKX and not on_hub:
+                    loads[index].append(networkx_load(place, url))
                 began = place.clock()
                 reached[job] = bool(client.check(job).findings)
                 times[job].append(1000 * (place.clock() - began))
@@ -62,17 +69,16 @@ def verdicts(place, url, tables, on_hub=False):
             for incident in extra:
                 client.dismiss(incident.id)
     cuts = statistics.quantiles(map(min, times.values()), n=100)
-    return cuts[49], cuts[98], statistics.mean(reached.values())
+    baseline = statistics.median(map(min, loads.values())) if loads else None
+    return cuts[49], cuts[98], statistics.mean(reached.values()), baseline
 
 
 def networkx_load(place, url):
     import networkx as nx
 
-    def load():
-        with stores.host_of(url).read() as db:
-            nx.DiGraph().add_edges_from(map(tuple, db.execute(TABLE_GRAPH)))
-
-    return min(timed(place.clock, load) for _ in range(3))
+    gc.collect()
+    with stores.host_of(url).read() as db:
+        return timed(place.clock, lambda: nx.DiGraph().add_edges_from(map(tuple, db.execute(TABLE_GRAPH))))
 
 
 def impact(place, url, tables):
@@ -128,8 +134,7 @@ def apart(work, *arguments):
 def verdict_table(place, names):
     yield "Tables", "Jobs reached", "Verdict p50", "Verdict p99", "networkx load", "networkx / p99"
     for tables, name in names.items():
-        median, worst, reached = apart(verdicts, place, place.url(name), tables)
-        load = apart(networkx_load, place, place.url(name)) if tables <= MOST_FOR_NETWORKX else None
+        median, worst, reached, load = apart(verdicts, place, place.url(name), tables)
         against = (f"{load:,.0f} ms", f"{load / worst:.0f}") if load else ("", "")
         yield f"{tables:,}", f"{reached:.0%}", f"{median:.1f} ms", f"{worst:.1f} ms", *against
 
@@ -137,7 +142,7 @@ def verdict_table(place, names):
 def hub_table(place, names):
     yield "Tables", "Jobs reached", "Verdict p50", "Verdict p99"
     for tables, name in names.items():
-        median, worst, reached = apart(verdicts, place, place.url(name), tables, True)
+        median, worst, reached, _ = apart(verdicts, place, place.url(name), tables, True)
         yield f"{tables:,}", f"{reached:.0%}", f"{median:.1f} ms", f"{worst:.1f} ms"
 
 
@@ -151,8 +156,9 @@ def impact_table(place, names):
 
 def import_table(place, _):
     yield "New edges a second", "Unchanged edges a second", "Memory", "Another writer's longest wait"
-    first, again, memory, wait = apart(importing, place)
-    yield f"{first:,.0f}", f"{again:,.0f}", f"{memory:.0f} MB", f"{wait:.1f} s"
+    first, again, memory, wait = zip(*(apart(importing, place) for _ in range(IMPORTS)), strict=True)
+    new = f"{statistics.median(first):,.0f} ({min(first):,.0f} to {max(first):,.0f})"
+    yield new, f"{statistics.median(again):,.0f}", f"{max(memory):.0f} MB", f"{max(wait):.1f} s"
 
 
 def size_table(place, names):

@@ -1,9 +1,10 @@
 """Time what Downwind and the OpenLineage provider each add to a SQL task, on a real Airflow.
 
-    python benchmarks/task.py [--executor local|celery] [--tasks N]
+    python benchmarks/task.py [--executor local|celery] [--tasks N] [--rounds N]
 
 It needs the development dependencies, PostgreSQL and, for Celery, redis-server. A task is timed from the fork of its
-process to its exit, with the CPU of any children. Each set-up sees only its own package as installed.
+process to its exit, with the CPU of any children. Each set-up sees only its own package as installed. They take turns
+in each round, so that a machine whose speed drifts slows them alike.
 """
 
 import argparse
@@ -33,6 +34,7 @@ from downwind_airflow.demo.deployment import Deployment  # noqa: E402
 NOTHING, PROVIDER, DOWNWIND = "nothing", "OpenLineage provider", "Downwind"
 ON_SQLITE, ON_POSTGRES = f"{DOWNWIND} on SQLite", f"{DOWNWIND} on PostgreSQL"
 FRESH = f"{ON_POSTGRES}, not preloaded"
+KINDS = "elapsed", "cpu"
 PACKAGES = {PROVIDER: "apache_airflow_providers_openlineage-", DOWNWIND: "downwind-"}
 
 SITE = """
@@ -99,25 +101,29 @@ class Bench:
         (self.airflow.dags / "steps.py").write_text(DAG.replace("TASKS", str(tasks)))
         (self.airflow.dags / "downwind.yml").write_text(CONFIG)
 
-    def local(self):
-        found = {}
-        for name in (ON_SQLITE, NOTHING, PROVIDER, ON_POSTGRES):
-            with self._set_up(name):
-                self.airflow.spawn("airflow", "scheduler", "--skip-serve-logs")
-            found[name] = self._measure(name)
-            self._stop("scheduler")
-        return found
+    def local(self, rounds):
+        def start():
+            self.airflow.spawn("airflow", "scheduler", "--skip-serve-logs")
 
-    def celery(self, broker):
-        found, airflow = {}, self.airflow
+        return self._in_turn((ON_SQLITE, NOTHING, ON_POSTGRES, PROVIDER), rounds, "scheduler", start)
+
+    def celery(self, rounds, broker):
+        airflow = self.airflow
         airflow.environment |= celery_settings(broker)
         with self._set_up(NOTHING):
             airflow.spawn("airflow", "scheduler", "--skip-serve-logs")
-        for name in (ON_POSTGRES, NOTHING, PROVIDER, FRESH):
-            with self._set_up(name):
-                start_worker(airflow, "worker")
-            found[name] = self._measure(name)
-            self._stop("worker")
+        names = ON_POSTGRES, NOTHING, PROVIDER, FRESH
+        return self._in_turn(names, rounds, "worker", lambda: start_worker(airflow, "worker"))
+
+    def _in_turn(self, names, rounds, process, start):
+        """For each set-up, the elapsed time and the CPU of each task in each round."""
+        found = {name: [] for name in names}
+        for number in range(rounds):
+            for name in names[::-1] if number % 2 else names:
+                with self._set_up(name):
+                    start()
+                found[name].append(self._measure(name))
+                self._stop(process)
         return found
 
     @contextmanager
@@ -157,7 +163,7 @@ class Bench:
             assert not [e for log in said for e in log if e.get("logger") == "downwind"], "Downwind complained"
             assert self._verdicts(store) == self.tasks, "some task was not gated"
         print(f"{name}: {[round(1000 * each['cpu']) for each in times]} ms of CPU", file=sys.stderr)
-        return [1000 * statistics.median(each[kind] for each in times) for kind in ("elapsed", "cpu")]
+        return times
 
     def _verdicts(self, store):
         with Database(store_url(store)).read() as db:
@@ -179,19 +185,28 @@ class Bench:
 
 
 def show(executor, found):
-    base, theirs = found[NOTHING], found[PROVIDER]
+    def typical(name, kind, rounds=slice(None)):
+        return 1000 * statistics.median(task[kind] for tasks in found[name][rounds] for task in tasks)
+
+    def added(name, *which):
+        return typical(name, *which) - typical(NOTHING, *which)
+
+    def share(name, kind):
+        rounds = [slice(number, number + 1) for number in range(len(found[name]))]
+        whole, *each = (added(name, kind, its) / added(PROVIDER, kind, its) for its in (slice(None), *rounds))
+        return f": **{whole:.2f}** ({min(each):.2f} to {max(each):.2f})" if name.startswith(DOWNWIND) else ""
+
     for name in (name for name in (NOTHING, PROVIDER, ON_SQLITE, ON_POSTGRES, FRESH) if name in found):
-        cells = [f"{each:.0f} ms" for each in found[name]]
-        for own, bare, provider in zip(found[name], base, theirs, strict=True):
-            share = f" ({(own - bare) / (provider - bare):.2f})" if name.startswith(DOWNWIND) else ""
-            cells.append("" if name == NOTHING else f"{own - bare:.0f} ms{share}")
+        cells = [f"{typical(name, kind):.0f} ms" for kind in KINDS]
+        cells += ["" if name == NOTHING else f"{added(name, kind):.0f} ms{share(name, kind)}" for kind in KINDS]
         print(f"| {executor} | {name} | {' | '.join(cells)} |", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--executor", choices=["local", "celery"])
-    parser.add_argument("--tasks", type=int, default=10)
+    parser.add_argument("--tasks", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=4)
     arguments = parser.parse_args()
     for package in ("src/downwind", "airflow_plugin"):  # as installing does
         compileall.compile_dir(ROOT / package, quiet=2)
@@ -204,9 +219,9 @@ def main():
         bench.airflow.start(["api-server", "dag-processor"], ["steps"])
         print("| Executor | With | Elapsed | CPU | Elapsed added | CPU added |\n|---|---|---|---|---|---|")
         if arguments.executor != "celery":
-            show("Local", bench.local())
+            show("Local", bench.local(arguments.rounds))
         if broker:
-            show("Celery", bench.celery(broker))
+            show("Celery", bench.celery(arguments.rounds, broker))
 
 
 if __name__ == "__main__":
