@@ -88,7 +88,7 @@ def _parts(source: Database) -> Generator[_Part, None, None]:
 def _as_stored(column: Column[Any]) -> ColumnElement[Any]:
     if isinstance(column.type, JSON):
         return cast(column, Text)
-    return type_coerce(column, BigInteger) if isinstance(column.type, Instant) else column
+    return type_coerce(column, BigInteger) if column.type is Instant else column
 
 
 def _add(db: Connection, table: Table, batch: Sequence[Sequence[Any]], nuls: Counter[str]) -> None:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from contextlib import nullcontext, suppress
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import psycopg
 from sqlalchemy import (
@@ -18,6 +18,7 @@ from sqlalchemy import (
     URL,
     BigInteger,
     BinaryExpression,
+    Connection,
     Dialect,
     Engine,
     Integer,
@@ -39,6 +40,7 @@ IDLE_IN_TASK, IDLE_ELSEWHERE = 30.0, 300.0
 
 _SLACK = 0.5  # the server's own "lock timeout" should come first, since it says more
 _LONGEST_PROBE = 30.0
+_NEVER_WORTH_IT = "jit", "enable_mergejoin"  # to consider them takes longer than most of our statements
 _DURABLY = "SELECT set_config('synchronous_commit', 'local', true) WHERE current_setting('synchronous_commit') = 'off'"
 _IS_IDLE = text(
     "SELECT state LIKE 'idle%' AND state_change < clock_timestamp() - :seconds * interval '1 second' "
@@ -54,7 +56,9 @@ class UnansweredError(psycopg.OperationalError):
 def open_engine(url: URL, timeout: float, allowance: Allowance | None, **options: Any) -> Engine:
     """With no allowance a statement may take any time, so long as the server says that it is working on it."""
     engine = create_engine(url, use_native_hstore=False, pool_recycle=120, pool_timeout=timeout, **options)
-    engine.dialect.statement_compiler = _Compiler
+    # The server has said its version on connecting, and no statement of ours depends on its default schema.
+    known = {"_get_server_version_info": _server_version, "_get_default_schema_name": lambda _: None}
+    vars(engine.dialect).update(known, statement_compiler=_Compiler)
 
     @event.listens_for(engine, "do_connect")
     def connect(_dialect: object, _record: object, arguments: Any, named: dict[str, Any]) -> _Connection:
@@ -77,11 +81,16 @@ def opening(*, write: bool, seconds: float, in_task: bool) -> str:
         limits["statement_timeout"] = seconds + 2 * _SLACK  # or what the task has given up on would keep the lock
     if write:
         limits["idle_in_transaction_session_timeout"] = IDLE_IN_TASK if in_task else max(IDLE_ELSEWHERE, seconds)
-    statements = [f"BEGIN ISOLATION LEVEL {'READ COMMITTED' if write else 'REPEATABLE READ'}", "SET LOCAL jit = off"]
+    statements = [f"BEGIN ISOLATION LEVEL {'READ COMMITTED' if write else 'REPEATABLE READ'}"]
+    statements += [f"SET LOCAL {name} = off" for name in _NEVER_WORTH_IT]
     statements += [f"SET LOCAL {name} = {int(min(max(limit * 1000, 1), 2**31 - 1))}" for name, limit in limits.items()]
     if write:
         statements += [_DURABLY, f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"]
     return "; ".join(statements)
+
+
+def _server_version(db: Connection) -> tuple[int, int]:
+    return divmod(cast("_Connection", db.connection.driver_connection).info.server_version, 10_000)
 
 
 class _Ids(TypeDecorator[Any]):

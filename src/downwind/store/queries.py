@@ -35,7 +35,7 @@ ENDINGS = [Status.SUCCESS.value, Status.FAILED.value]
 """The kinds of event that say a job ran."""
 ADDING_MODES = [mode.value for mode in ADDING]
 
-_BY_INDEX = "enable_seqscan", "enable_hashjoin", "enable_mergejoin", "max_parallel_workers_per_gather"
+_BY_INDEX = "enable_seqscan", "enable_hashjoin", "max_parallel_workers_per_gather"
 
 
 def stands(table: Table) -> ColumnElement[bool]:

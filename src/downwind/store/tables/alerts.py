@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from sqlalchemy import Column, Index, Integer, Table, Text
+from sqlalchemy import Column, Index, Integer, Table
 
-from downwind.store.tables.columns import Id, Instant, Json, metadata, required
+from downwind.store.tables.columns import Id, Instant, Json, Text, metadata, required
 
 consumers = Table(
     "dw_consumers",

@@ -13,8 +13,8 @@ from sqlalchemy import (
     ForeignKey,
     Integer,
     MetaData,
-    Text,
     TypeDecorator,
+    types,
 )
 
 FOREVER = datetime(9999, 1, 1, tzinfo=UTC)
@@ -28,7 +28,7 @@ def micros(instant: datetime) -> int:
     return (instant - _EPOCH) // _TICK
 
 
-class Instant(TypeDecorator[datetime]):
+class _Instant(TypeDecorator[datetime]):
     """Microseconds since 1970, which both databases order and compare exactly."""
 
     impl = BigInteger
@@ -42,6 +42,8 @@ class Instant(TypeDecorator[datetime]):
         return None if instant == FOREVER else instant
 
 
+# Columns share these, since each process works out how to read and write every instance that it meets.
+Instant, Text = _Instant(), types.Text()
 Id = BigInteger().with_variant(Integer, "sqlite")
 Json = JSON(none_as_null=True)
 metadata = MetaData()

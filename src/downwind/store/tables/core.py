@@ -6,9 +6,9 @@ it ended, so that the state at any past instant can be read, and a late event ca
 
 from __future__ import annotations
 
-from sqlalchemy import BigInteger, Boolean, Column, Float, Index, Integer, Table, Text, text
+from sqlalchemy import BigInteger, Boolean, Column, Float, Index, Integer, Table, text
 
-from downwind.store.tables.columns import FOREVER, Id, Instant, Json, metadata, refers, required
+from downwind.store.tables.columns import FOREVER, Id, Instant, Json, Text, metadata, refers, required
 
 datasets = Table(
     "dw_datasets",

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from sqlalchemy import Column, Index, Table, Text
+from sqlalchemy import Column, Index, Table
 
-from downwind.store.tables.columns import metadata, required
+from downwind.store.tables.columns import Text, metadata, required
 
 dbt_jobs = Table(
     "dw_dbt_jobs",

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from sqlalchemy import Boolean, Column, Index, Table, Text
+from sqlalchemy import Boolean, Column, Index, Table
 
-from downwind.store.tables.columns import Instant, metadata, refers, required
+from downwind.store.tables.columns import Instant, Text, metadata, refers, required
 
 aliases = Table(
     "dw_aliases",

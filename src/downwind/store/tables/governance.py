@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from sqlalchemy import Boolean, Column, Index, Table, Text
+from sqlalchemy import Boolean, Column, Index, Table
 
-from downwind.store.tables.columns import Id, metadata, refers, required
+from downwind.store.tables.columns import Id, Text, metadata, refers, required
 
 # One row for each thing said: a tag, a sensitivity, an owner, a service level.
 declarations = Table(

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from sqlalchemy import BigInteger, Column, Index, Table, Text
+from sqlalchemy import BigInteger, Column, Index, Table
 
-from downwind.store.tables.columns import FOREVER, Id, Instant, Json, metadata, refers, required
+from downwind.store.tables.columns import FOREVER, Id, Instant, Json, Text, metadata, refers, required
 
 audit = Table(
     "dw_audit",

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from sqlalchemy import Column, Index, Table, Text
+from sqlalchemy import Column, Index, Table
 
-from downwind.store.tables.columns import Instant, metadata, required
+from downwind.store.tables.columns import Instant, Text, metadata, required
 
 resolutions = Table(
     "dw_resolutions",
