@@ -7,7 +7,7 @@ from tests.store.answers import of_everything
 from tests.store.formats import dumps
 
 import downwind
-from downwind.store import copying
+from downwind.store import bulk, copying
 from downwind.store.database import FORMAT, Database, store_url
 
 
@@ -19,8 +19,10 @@ def is_empty(store):
     return not any(rows for _, *rows in dumps.rows_of(store).values())
 
 
-def test_a_store_goes_to_postgres_and_back_whole_and_can_be_written(tmp_path, postgres, monkeypatch):
-    monkeypatch.setattr(copying, "_AT_ONCE", 20)  # some tables take a COPY, and then an INSERT
+@pytest.mark.parametrize("copy_from", [1, 20], ids=["every table by COPY", "some by COPY and then INSERT"])
+def test_a_store_goes_to_postgres_and_back_whole_and_can_be_written(tmp_path, postgres, monkeypatch, copy_from):
+    monkeypatch.setattr(copying, "_AT_ONCE", 20)
+    monkeypatch.setattr(bulk, "_COPY_FROM", copy_from)
     first, second, third = dumps.load(tmp_path / "old.db", FORMAT), postgres(), tmp_path / "back.db"
     rows, answers = dumps.rows_of(first), dumps.answers(FORMAT)
     assert copy(first, second) == copying.Copied({name: len(its) - 1 for name, its in rows.items()}, {}, False)

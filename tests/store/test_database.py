@@ -2,11 +2,14 @@ import sqlite3
 import threading
 from contextlib import closing
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import downwind
+from downwind.model.run import Schema
+from downwind.store import catalog
 from downwind.store.database import FORMAT, VERSION_TABLE, Database, store_url
 from downwind.store.tables import metadata
 
@@ -47,3 +50,28 @@ def test_an_unusable_store_is_named_without_its_password(tmp_path, postgres):
 def test_other_kinds_of_store_are_refused(store):
     with pytest.raises(downwind.InputError, match="SQLite file"):
         downwind.connect(store)
+
+
+@pytest.mark.parametrize(("server", "client"), [("SQL_ASCII", None), ("LATIN1", None), ("UTF8", "SQL_ASCII")])
+def test_text_comes_back_whatever_the_encodings_of_postgres(postgres, monkeypatch, server, client):
+    store = (other := postgres()) + "_encoded"
+    with psycopg.connect(other, autocommit=True) as db:
+        db.execute(f"CREATE DATABASE {store.rpartition('/')[2]} TEMPLATE template0 ENCODING '{server}'")
+    if client:
+        monkeypatch.setenv("PGCLIENTENCODING", client)
+    with downwind.connect(store) as connected:
+        connected.record("été", status="failed", writes=["café"])
+        assert [(each.job, each.datasets[0].name) for each in connected.incidents()] == [("été", "café")]
+    table = downwind.Dataset("default", "café")
+    with Database(store_url(store)).write() as db:
+        catalog.fill_schemas(db, [Schema(table, (("crème", "text"),))])
+        assert catalog.schemas(db, [table]) == {table: {"crème": "text"}}
+
+
+def test_a_known_table_takes_any_columns_that_a_new_one_does(any_store):
+    columns = (("a\0b", "text"), ("\ud800", 'say "\\" 100%'))
+    known, new = (downwind.Dataset("default", name) for name in ("known", "new"))
+    with Database(store_url(any_store)).write() as db:
+        catalog.dataset_ids(db, [known], create=True)
+        catalog.fill_schemas(db, [Schema(known, columns), Schema(new, columns)])
+        assert catalog.schemas(db, [known, new]) == {known: dict(columns), new: dict(columns)}

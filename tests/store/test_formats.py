@@ -4,15 +4,16 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
+from sqlalchemy import select
 from tests.clock import clock_at
 from tests.store.answers import of_everything, open_host
 from tests.store.formats import dumps
 
 import downwind
 from downwind import tick
-from downwind.store import migrations
-from downwind.store.database import FORMAT
-from downwind.store.tables import metadata
+from downwind.store import flows, migrations
+from downwind.store.database import FORMAT, Database, store_url
+from downwind.store.tables import core, metadata
 
 MAKE = "Run: python -m tests.store.formats.make"
 
@@ -39,3 +40,13 @@ def test_a_store_of_each_format_gives_its_answers_and_goes_on_from_them(unused_s
             client.record(job)
         assert client.check("finance.report").action == "proceed"
         assert tick.tick(open_host(store), alerts=False).complaints == []
+
+
+@pytest.mark.parametrize("format_", dumps.FORMATS)
+def test_the_flows_of_each_format_are_still_found_by_their_fingerprints(tmp_path, format_):
+    with Database(store_url(dumps.load(tmp_path / "old.db", format_))).read() as db:
+        rows = db.execute(select(core.flows.c.id, core.flows.c.fingerprint))
+        stored = {id_: fingerprint for id_, fingerprint in rows if not fingerprint.startswith("merged")}
+        loaded = flows.load(db, stored)
+    assert any(len(flow.edges) > 1 for flow in loaded.values())
+    assert {id_: flows.fingerprint_of(flow) for id_, flow in loaded.items()} == stored

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -66,8 +67,9 @@ def set_json(db: Connection, column: Column[Any], texts: Mapping[int, str]) -> N
     if texts and db.dialect.name == "sqlite":
         db.exec_driver_sql(f"{change} = ? WHERE id = ?", [(text, id_) for id_, text in texts.items()])
     elif texts:
-        given = ", ".join(f'"{id_:d}": {text}' for id_, text in texts.items())
-        db.exec_driver_sql(f"{change} = value FROM json_each(%s) WHERE id = CAST(key AS BIGINT)", (f"{{{given}}}",))
+        # Each goes as a string: PostgreSQL stores escapes, such as a NUL's, that it refuses to take apart.
+        given = "CAST(value AS JSON) FROM json_each_text(%s) WHERE id = CAST(key AS BIGINT)"
+        db.exec_driver_sql(f"{change} = {given}", (json.dumps(texts),))
 
 
 def analyze(db: Connection, tables: Sequence[Table]) -> None:

@@ -66,6 +66,7 @@ def open_engine(url: URL, timeout: float, allowance: Allowance | None, **options
         named = {"keepalives_idle": 60, "keepalives_interval": 10, "keepalives_count": 3, **named}
         # `opening` begins each transaction, and a pooler may give the next one to another session.
         named |= {"autocommit": True, "prepare_threshold": None, "connect_timeout": int(seconds) + 2}
+        named["client_encoding"] = "utf8"  # under SQL_ASCII the driver would return bytes for text
         with allowance.waiting() if allowance else nullcontext():
             connection = _within(seconds, lambda: _Connection.connect(*arguments, cursor_factory=_Cursor, **named))
         connection.url, connection.patience, connection.allowance = url, timeout, allowance
