@@ -17,7 +17,7 @@ from downwind.model.flow import RESULT, STAR, Column, Edge, EdgeKind, Flow, Writ
 from downwind.model.incident import WHOLE
 from downwind.model.moment import now
 from downwind.model.run import Job, Run, Status
-from downwind.store import approaches, marks, subgraphs
+from downwind.store import approaches, marks, memo, subgraphs
 from downwind.store.database import Database, store_url
 
 TABLES = [Dataset("default", f"t{number}") for number in range(24)]
@@ -100,6 +100,7 @@ def test_marks_and_verdicts_are_those_of_the_whole_upstream(db, seed, monkeypatc
             [set(each.waits_for) for each in verdicts],  # those that do not wait for each other may come in any order
         )
         undo.rollback()
+        memo.begin(db)
         return found
 
     def everything(db, jobs, sources, own, since, at):

@@ -1,6 +1,7 @@
 """What a transaction has looked up, and need not ask again: a reader has a snapshot, and a writer has the lock.
 
-Whoever changes such a row within the transaction must change or clear its entry.
+Whoever changes such a row within the transaction must change or clear its entry, and whoever rolls back to a
+savepoint must `begin` again.
 """
 
 from __future__ import annotations
