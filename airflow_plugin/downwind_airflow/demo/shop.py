@@ -1,22 +1,13 @@
-"""The demo shop's DAGs, database and exports."""
+"""The demo's shop as Airflow needs it."""
 
 from __future__ import annotations
 
 import json
-import shutil
 from pathlib import Path
 
-import duckdb
+from downwind.cli.shop import copy_examples, stock
 
 DAGS = ("ingest", "staging", "marts", "finance", "marketing", "inventory")
-
-_CUSTOMERS = """id,name,email,country
-1,Customer One,One@example.com,FR
-2,Customer Two,two@example.com,DE
-3,Customer Three,three@example.com,FR
-"""
-_PRODUCTS = "id,title,price,in_stock\n1,Kite,40,12\n2,Windsock,15,3\n3,Weathervane,120,1\n"
-_ORDERS = "id,customer_id,product_id,quantity,status\n1,1,1,2,paid\n2,2,2,1,paid\n3,3,3,1,refunded\n"
 
 
 def settings(home: Path) -> dict[str, str]:
@@ -26,23 +17,5 @@ def settings(home: Path) -> dict[str, str]:
 
 
 def lay_out(home: Path) -> None:
-    here = Path(__file__).parent
-    examples = next(path for path in (here / "example_dags", here.parents[2] / "example_dags") if path.is_dir())
-    shutil.copytree(examples, home / "dags", dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+    copy_examples("example_dags", Path(__file__).parent, home / "dags")
     stock(home)
-
-
-def stock(home: Path) -> None:
-    """The exports and the empty database, which the demo on Dagster shares."""
-    (home / "inbox").mkdir()
-    (home / "inbox" / "customers.csv").write_text(_CUSTOMERS)
-    (home / "inbox" / "products.csv").write_text(_PRODUCTS)
-    export_orders(home)
-    with duckdb.connect(home / "shop.duckdb") as database:
-        for schema in ("raw", "stg", "mart", "report"):
-            database.execute(f"CREATE SCHEMA {schema}")
-
-
-def export_orders(home: Path, new_quantity: str | None = None) -> None:
-    new_order = "" if new_quantity is None else f"4,3,1,{new_quantity},paid\n"
-    (home / "inbox" / "orders.csv").write_text(_ORDERS + new_order)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import pairwise
@@ -10,7 +9,8 @@ from typing import Any
 
 import downwind
 from downwind.cli.output import rows, say
-from downwind.cli.stage import chapter, expect, perform
+from downwind.cli.shop import export_orders
+from downwind.cli.stage import chapter, expect, perform, show_log
 from downwind_airflow.demo import shop
 from downwind_airflow.demo.deployment import USER, Deployment
 
@@ -57,7 +57,7 @@ class Story:
 
     def failure(self) -> None:
         chapter("3. The next export has a bad row. Every DAG runs again.")
-        shop.export_orders(self._airflow.home, "two")
+        export_orders(self._airflow.home, "two")
         self._start(["ingest"], "tuesday")
         self._states([self._airflow.reach(_LOAD, "tuesday", "failed")])
         self._airflow.until(self._client.incidents, "an incident to open", 30)
@@ -70,14 +70,14 @@ class Story:
         self._states(
             [self._airflow.reach(job, "tuesday", "success") for job in ("marketing.campaign", "inventory.low_stock")]
         )
-        self._log(_HELD[-1], "Held:", "The report is held. Its log says")
-        self._log("marketing.campaign", "Warning:", "The campaign's dependency is soft, so it ran. Its log says")
+        show_log(self._said(_HELD[-1]), "Held:", "The report is held")
+        show_log(self._said("marketing.campaign"), "Warning:", "The campaign's dependency is soft, so it ran")
         expect(not self._said("inventory.low_stock"), "the unrelated task to hear nothing")
         self._airflow.show("status")
 
     def repair(self) -> None:
         chapter("4. The export is fixed and the load is cleared. Nobody touches the other tasks.")
-        shop.export_orders(self._airflow.home, "2")
+        export_orders(self._airflow.home, "2")
         which = {"dag_run_id": "tuesday", "task_ids": [_LOAD.partition(".")[2]], "dry_run": False}
         self._airflow.api("POST", "dags/ingest/clearTaskInstances", which)
         self._airflow.until(lambda: self._airflow.task(_LOAD, "tuesday")["state"] == "success", "the load to succeed")
@@ -113,8 +113,3 @@ class Story:
     def _said(self, job: str) -> list[str]:
         entries = self._airflow.log(job, "tuesday")
         return [entry["event"] for entry in entries if entry.get("logger") == "downwind" and "::" not in entry["event"]]
-
-    def _log(self, job: str, opening: str, introduction: str) -> None:
-        said = [words for words in self._said(job) if words.startswith(opening)]
-        expect(bool(said), f"the log of {job} to give the reason")
-        say(f"\n  {introduction}:\n", (textwrap.indent(said[-1], "    "), "yellow"))

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import shutil
-import textwrap
 from pathlib import Path
 
 import downwind
 from dagster_downwind.demo.deployment import Deployment
+from downwind.cli import shop
 from downwind.cli.output import say
-from downwind.cli.stage import chapter, expect, perform
-from downwind_airflow.demo import shop
+from downwind.cli.stage import chapter, expect, perform, show_log
 
 
 def tell(*, keep: bool) -> None:
@@ -18,9 +16,8 @@ def tell(*, keep: bool) -> None:
 
 
 def _tell(dagster: Deployment) -> str:
-    here, home = Path(__file__).parent, dagster.home
-    examples = next(path for path in (here / "example_assets", here.parents[2] / "example_assets") if path.is_dir())
-    shutil.copytree(examples, home, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+    home = dagster.home
+    shop.copy_examples("example_assets", Path(__file__).parent, home)
     shop.stock(home)
     dagster.start([home / "shop.py"])
     client = downwind.connect(dagster.store, config=home / "downwind.yml")
@@ -41,13 +38,8 @@ def _tell(dagster: Deployment) -> str:
     _run(dagster, "FAILURE", "stg.orders", "mart.revenue", shown="held")
     held = _run(dagster, "FAILURE", "report.revenue", shown="held")
     warned = _run(dagster, "SUCCESS", "report.campaign", "report.low_stock")
-    for run_id, opening, introduction in (
-        (held, "Held: report.revenue", "The report is held"),
-        (warned, "Warning: report.campaign", "The campaign's dependency is soft, so it ran"),
-    ):
-        said = [words for words in dagster.said(run_id) if words.startswith(opening)]
-        expect(bool(said), f"a log that starts with {opening!r}")
-        say(f"\n  {introduction}. Its log says:\n", (textwrap.indent(said[0], "    "), "yellow"))
+    show_log(dagster.said(held), "Held: report.revenue", "The report is held")
+    show_log(dagster.said(warned), "Warning: report.campaign", "The campaign's dependency is soft, so it ran")
     expect([incident.job for incident in client.incidents()] == ["raw.orders"], "the holds to open no incident")
     dagster.show("status")
 

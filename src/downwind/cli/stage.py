@@ -12,7 +12,7 @@ import sys
 import tempfile
 import textwrap
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -140,6 +140,12 @@ def perform(build: Callable[[Path], Host], story: Callable[[Host], str], *, keep
 
 def chapter(title: str) -> None:
     say("\n", (title, "bold"))
+
+
+def show_log(log: Iterable[str], opening: str, introduction: str) -> None:
+    said = [words for words in log if words.startswith(opening)]
+    expect(bool(said), f"a log that starts with {opening!r}")
+    say(f"\n  {introduction}. Its log says:\n", (textwrap.indent(said[-1], "    "), "yellow"))
 
 
 def expect(happened: bool, what: str) -> None:
