@@ -119,15 +119,6 @@ def test_sqlite_s_connect_is_no_method_of_a_class_that_holds_it():
     assert leaves(filled) == {"main.a": set()}
 
 
-def test_sqlite_s_rows_lose_their_double_quoted_values():
-    heard, ending = [], 'ON CONFLICT DO UPDATE SET "b" = excluded."b"'
-    with Drivers(lambda _, text, __: heard.append(text)).listening(), closing(sqlite3.connect("w.db")) as connection:
-        connection.execute("CREATE TABLE t (a, b)")
-        connection.execute(f"""INSERT INTO "t" ("a", "b") VALUES ('5"', "it's; secret") {ending}""")
-        assert connection.execute("SELECT * FROM t").fetchall() == [('5"', "it's; secret")]
-    assert heard[1] == f"""INSERT INTO "t" ("a", "b") VALUES ('5"', '') {ending}"""
-
-
 def test_a_library_s_sqlite_cache_is_not_the_task_s_data():
     library = {"__name__": "cachelib", "__file__": "/venv/lib/site-packages/cachelib.py", "sqlite3": sqlite3}
     with watched() as filled:

@@ -20,6 +20,7 @@ COLUMNS = {"a": "int", "b": "int"}
         ("mysql", "INSERT INTO t (a) SELECT b FROM (SELECT a AS '{}' FROM s) q JOIN u", "z", "b"),
         ("snowflake", "INSERT INTO t SELECT j:n FROM (SELECT object_construct('{}', a) AS j FROM s)", "x", "n"),
         ("snowflake", "CREATE TEMP TABLE IDENTIFIER('{}') AS SELECT a FROM s; INSERT INTO t SELECT a FROM u", "x", "u"),
+        ("snowflake", "SET v = '{}'; CREATE TEMP TABLE IDENTIFIER($v) (a int); CREATE TABLE t AS FROM u", "x", "u"),
     ],
 )
 def test_an_answer_is_not_recalled_once_a_string_names_something(monkeypatch, dialect, sql, idle, naming):

@@ -13,7 +13,7 @@ MAX_DATASETS = 2000
 
 Origin = TypeVar("Origin", bound=Hashable)
 
-ROWS_BEGIN = re.compile(
+_ROWS_BEGIN = re.compile(
     r"\s*((?:insert(?:\s+or\s+\w+)?|replace)\s+into\s(?:(?!\b(?:select|with)\b)[^;']){1,5000}?[\s)]values)\s*\(",
     re.IGNORECASE,
 )
@@ -69,7 +69,7 @@ def _shape(sql: str) -> str:
     >>> _shape("INSERT INTO t VALUES (1, 'a')") == _shape("INSERT INTO t VALUES (2, 'b'), (3, 'c')")
     True
     """
-    if rows := ROWS_BEGIN.match(sql):
+    if rows := _ROWS_BEGIN.match(sql):
         code = sql if "\\'" in sql else _STRING.sub("?", sql)  # dialects differ on where such a string ends
         if not _MORE_THAN_ROWS.search(code):
             return rows[1] + (after[0] if (after := _AFTER_ROWS.search(code)) else "")

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,13 +15,12 @@ from typing import Any
 
 from downwind.capture.files import copied
 from downwind.capture.naming import Address, address_of_libpq
-from downwind.capture.notebook import MAX_STATEMENTS, ROWS_BEGIN
+from downwind.capture.notebook import MAX_STATEMENTS
 from downwind.capture.wire import Heard, Opened, is_installed, stack, wire
 
 _PAGED = ("execute_values", "execute_batch")
 _UNTAPPED: tuple[Address | None, dict[str, object]] = None, {}
 _LONGEST_KEPT = 10_000
-_IN_ROWS = re.compile(r"""("[^"]*")|'[^']*'|(?:;|\b(?:select|conflict|returning)\b).*""", re.IGNORECASE | re.DOTALL)
 
 
 def tap_psycopg2(psycopg2: Any) -> None:
@@ -167,17 +165,10 @@ def _noting(original: Callable[..., Any]) -> Callable[..., Any]:
         if address and (sink := wire.sink) and told.get(args[0]) is not sink:
             if len(told) < MAX_STATEMENTS and len(args[0]) <= _LONGEST_KEPT:
                 told[args[0]] = sink
-            wire.tell([Heard(address, _without_quoted_values(args[0]))])
+            wire.tell([Heard(address, args[0])])
         return result
 
     return method
-
-
-def _without_quoted_values(sql: str) -> str:
-    """SQLite reads "text" as a string where it names no column, and an INSERT's rows can name none."""
-    if '"' not in sql or not (rows := ROWS_BEGIN.match(sql)):
-        return sql
-    return rows[0] + _IN_ROWS.sub(lambda found: "''" if found[1] else found[0], sql[rows.end() :])
 
 
 def _on_a_new_cursor(name: str) -> Callable[..., Any]:

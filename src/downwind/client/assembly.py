@@ -51,6 +51,7 @@ class Resolution(NamedTuple):
     known: Known  # each table whose columns were asked for, and the answer
     answer: Assembled
     blind: bool = False  # no columns were looked up
+    withheld: bool = False  # what looks like a name in the scripts may be a string
 
 
 def assemble(
@@ -100,7 +101,7 @@ def resolve_scripts(warehouse: Warehouse, scripts: Sequence[str], columns_of: Co
     flows = [_open_to_later_columns(_reading_itself(_undated(flow)), known) for flow in lineage.flows]
     unknown = {dataset for dataset, columns in known.items() if columns is None}
     vague = [index for index, flow in enumerate(flows) if not flow.exact and not flow.opaque]
-    if vague and sum(map(len, scripts)) * len(vague) <= _MOST_RECIPE_TEXT:
+    if vague and not lineage.withheld and sum(map(len, scripts)) * len(vague) <= _MOST_RECIPE_TEXT:
         skeletons = tuple(skeleton(sql, warehouse.dialect) for sql in scripts)
         lacking = frozenset(unknown & {name for flow in flows for name in (flow.target, *flow.sources)})
         for index in vague if lacking else ():
@@ -111,7 +112,8 @@ def resolve_scripts(warehouse: Warehouse, scripts: Sequence[str], columns_of: Co
         for dataset, columns in lineage.schemas.items()
         if columns is not None or dataset == dataset.undated()
     )
-    return Resolution(warehouse, tuple(scripts), known, Assembled(tuple(flows), tuple(schemas), lineage.problems))
+    answer = Assembled(tuple(flows), tuple(schemas), lineage.problems)
+    return Resolution(warehouse, tuple(scripts), known, answer, withheld=lineage.withheld)
 
 
 def _creates(flow: Flow) -> bool:

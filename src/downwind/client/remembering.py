@@ -69,8 +69,9 @@ def worth_keeping(fresh: Iterable[Resolution]) -> dict[str, str]:
 
 
 def _rows(resolution: Resolution) -> dict[str, str]:
-    warehouse, scripts, known, answer, blind = resolution
-    if (stencil := _stencil(warehouse, scripts)) is None or len(text := _encoded(known, answer)) > _MOST_ANSWER:
+    warehouse, scripts, known, answer, blind, withheld = resolution
+    stencil = None if withheld else _stencil(warehouse, scripts)
+    if stencil is None or len(text := _encoded(known, answer)) > _MOST_ANSWER:
         return {}
 
     def is_same(varied: Sequence[str]) -> bool:

@@ -62,7 +62,8 @@ _URI = re.compile(
 _CONTAINER_AS_USER = frozenset({"abfs", "abfss", "wasb", "wasbs"})
 _PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|([^.]+)')
 _EMAIL = re.compile(
-    r"(?<![a-z\d.+-])[a-z\d.+-]++@(?:[a-z][a-z\d-]*\.)+?(?:com|org|net|edu|gov|info|biz|dev|app|tech|[a-z]{2})(?![a-z])",
+    r"(?<![a-z\d.+-])[a-z\d.+-]++(?:@|%40)(?:[a-z][a-z\d-]*\.)+?"
+    r"(?:com|org|net|edu|gov|info|biz|dev|app|tech|[a-z]{2})(?![a-z])",
     re.IGNORECASE,
 )
 
@@ -203,11 +204,12 @@ def _without_emails(path: str) -> str:
     """A digest takes the place of each address, so that two people's files stay two datasets. It is never a date."""
 
     def digest(found: re.Match[str]) -> str:
-        kept = max((date.end() for date in DATE.finditer(found[0].partition("@")[0])), default=0)
-        letters = (chr(ord("a") + byte % 26) for byte in hashlib.sha256(found[0][kept:].lower().encode()).digest()[:10])
-        return f"{found[0][:kept]}email-{''.join(letters)}"
+        address = unquote(found[0])
+        kept = max((date.end() for date in DATE.finditer(address.partition("@")[0])), default=0)
+        letters = (chr(ord("a") + byte % 26) for byte in hashlib.sha256(address[kept:].lower().encode()).digest()[:10])
+        return f"{address[:kept]}email-{''.join(letters)}"
 
-    return _EMAIL.sub(digest, path) if "@" in path else path
+    return _EMAIL.sub(digest, path) if "@" in path or "%40" in path else path
 
 
 def _table_name(text: str, dialect: str | None) -> str:

@@ -54,9 +54,13 @@ def column_definitions(statement: Statement, masked: str) -> dict[str, str]:
 
 
 def column_type(statement: Statement, masked: str) -> str:
+    def name(mark: re.Match[str]) -> str:
+        content = statement.script.content(mark[0])
+        return "?" if statement.script.loose.get(content.lower()) else content
+
     end = _AFTER_TYPE.search(flatten(masked))
     kind = masked[: end.start() if end else None]
-    kind = re.sub(r'"\d+"', lambda mark: statement.script.content(mark[0]), re.sub(STRING, "?", kind))
+    kind = re.sub(r'"\d+"', name, re.sub(STRING, "?", kind))
     return " ".join(kind.split())
 
 

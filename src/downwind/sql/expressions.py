@@ -95,7 +95,9 @@ def _reference(node: exp.Column, scope: Scope) -> tuple[Value, tuple[str, ...]]:
     args = node.args
     this = args["this"]
     if type(this) is exp.Identifier and not args.get("table"):
-        return scope.column(this.args["this"].lower()), ()
+        name = this.args["this"].lower()
+        loose = name in scope.statement.script.loose and this.args.get("quoted")
+        return scope.column_or_string(name) if loose else scope.column(name), ()
     if type(this) is exp.Identifier and not args.get("db"):
         qualifier, name = args["table"].name.lower(), this.args["this"].lower()
         sources = scope.qualifiers.get(qualifier)
@@ -142,7 +144,9 @@ def _dated(node: exp.Expr, parts: list[exp.Expr], route: Route, scope: Scope) ->
     ]
     unit = node.args.get("unit")
     if misread and type(unit) in (exp.Var, exp.Literal) and unit and unit.name.lower() not in DATE_PARTS:
-        if unit.name.isidentifier():
+        if f"'{unit.name.lower()}'" in scope.statement.lowered:  # a string is the date part, so the column is one
+            misread = []
+        elif unit.name.isidentifier():
             yield scope.column(unit.name.lower()), route
     elif not (type(node) is exp.Anonymous and len(parts) > 2 and misread[:1] == parts[:1]) and not (
         misread and type(unit) is exp.Column

@@ -77,8 +77,8 @@ def along(value: Iterable[Origin], route: Route) -> list[Origin]:
                 was = max(was, COMPUTED)
                 shared = len(inner)
             inner = inner[shared:]
-            if was <= MOVED and source.name != STAR:
-                # A key that is no plain name may be data, such as an address, and data is not kept.
+            # A key that is no plain name may be data, and data is not kept. An address's dots split it into several.
+            if was <= MOVED and source.name != STAR and "@" not in "".join(path):
                 field = ".".join(filter(None, (field, *filter(str.isidentifier, path[shared:]))))
         inner = slot if change >= COMPUTED else slot + inner
         moved.append(

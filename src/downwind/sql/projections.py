@@ -32,7 +32,8 @@ def project(nodes: Sequence[exp.Expr], scope: Scope) -> list[Item]:
         if (picks_columns or type(node) is not exp.Alias) and (several := _several(node, scope, picks_columns)):
             items += several
             continue
-        name, value = _name(node, scope), value_of(node, scope)
+        value = value_of(node, scope)
+        name = _name(node, scope)
         items.append((name, value))
         if lateral and type(node) is exp.Alias and node.this.name.lower() != name:
             scope.aliases[name] = value
@@ -91,7 +92,8 @@ def _name(node: exp.Expr, scope: Scope) -> str:
     if kind is exp.Alias:
         return UNNAMED if node.alias == STAR else node.alias.lower()
     if kind is exp.Column:
-        return node.name.lower() if type(node.this) is exp.Identifier else UNNAMED
+        name = node.name.lower()
+        return name if type(node.this) is exp.Identifier and name not in scope.statement.withheld else UNNAMED
     if kind is exp.Paren or (kind is exp.Cast and dialect not in _NAMED_BY_TEXT):
         return _name(node.this, scope)
     if kind is exp.Dot and type(node.expression) is exp.Identifier:

@@ -18,6 +18,7 @@ from downwind.sql.projections import project
 from downwind.sql.relations import GAP, Item, Relation, align, leading, pool
 from downwind.sql.scopes import Scope, Source
 from downwind.sql.sources import alias_columns, attach, attach_join, regroup
+from downwind.sql.text import STRING, Script, pattern
 
 MAX_PASSES = 5000
 
@@ -78,7 +79,7 @@ def _select(node: exp.Expr, scope: Scope) -> Relation:
     relation = Relation(items, rows)
     if node.parent is None:
         casts = (part for part in node.expressions if isinstance(part.unalias(), exp.Cast))
-        relation.casts = {part.output_name.lower(): part.unalias().to.sql(scope.statement.dialect) for part in casts}
+        relation.casts = {part.output_name.lower(): _type(part.unalias().to, scope) for part in casts}
     if any(type(part) is not exp.Alias and part.is_star for part in node.expressions):
         relation.spare = scope.spare()
     relation.base = scope.sources[0].relation.base if scope.sources else None
@@ -102,6 +103,13 @@ def _select(node: exp.Expr, scope: Scope) -> Relation:
         rows.add(EdgeKind.DISTINCT, _keys([on], items, scope) if on else pool(items))
     _order(node, relation, scope, limited=bool(distinct and distinct.args.get("on")))
     return relation
+
+
+def _type(node: exp.Expr, scope: Scope) -> str:
+    """Without its strings, such as an ENUM's values."""
+    dialect = scope.statement.dialect
+    script = Script(node.sql(dialect), dialect)
+    return script.restore(pattern(STRING).sub("?", script.masked), dialect)
 
 
 def _bind_scalars(scope: Scope) -> None:

@@ -9,13 +9,14 @@ from dataclasses import replace
 from downwind.errors import SqlError
 from downwind.sql import alterations, definitions, settings, transfers
 from downwind.sql.blocks import steps_of
+from downwind.sql.dumps import without_repeated_rows
 from downwind.sql.outputs import run_query
 from downwind.sql.parsing import MAX_LENGTH, LimitError, UnfollowedError, is_built_in
 from downwind.sql.queries import relation_of
 from downwind.sql.recovery import recover
 from downwind.sql.session import Session
 from downwind.sql.statement import Statement
-from downwind.sql.text import NAME, PART, STRING, Script, pattern
+from downwind.sql.text import NAME, PART, STRING, Script, flatten, pattern
 from downwind.sql.transfers import PLACE
 
 MAX_BODY_DEPTH = 8
@@ -25,6 +26,8 @@ _BUILT_IN = pattern(
 )
 _SHOWN_PAST_LIMIT = 10_000
 _IDENTIFIER = pattern(rf"\b(?:identifier|table) ?\( ?(?:({STRING})|[$:]?(\w+)) ?\)")
+_ARGUMENTS = pattern(r"\busing\b|,")
+_QUOTED_VALUE = pattern(rf"(\bformat ?\( ?{STRING}|\bquote(?:_literal|_nullable)? ?\()(?:[^()]|\([^()]*\))*")
 _PLAIN_NAME = re.compile(r'(?:[\w$-]+|"[^".]+"|`[^`.]+`)(?:\.(?:[\w$-]+|"[^".]+"|`[^`.]+`))*')
 
 Handler = Callable[[Statement, re.Match[str]], None]
@@ -50,9 +53,11 @@ def _run(session: Session, script: Script, parent: Statement | None, *, shown: b
             session.defining = ""
         if not step.in_block and parent is None:
             session.local_variables.clear()
-        text = step.text if session.length <= MAX_LENGTH else step.text[:_SHOWN_PAST_LIMIT]
-        sql = parent.sql if parent and not shown else script.strip(_as_written(text))
-        statement = Statement(session, script, step.text, sql, numbers[step.position], certain, relation_of)
+        within = session.length <= MAX_LENGTH
+        text = without_repeated_rows(step.text) if within else step.text
+        told = text if within else text[:_SHOWN_PAST_LIMIT]
+        sql = parent.sql if parent and not shown else script.strip(_as_written(told))
+        statement = Statement(session, script, text, sql, numbers[step.position], certain, relation_of)
         statement.depth = parent.depth + 1 if parent else 0
         _attempt(statement, parent)
 
@@ -129,7 +134,9 @@ def _body(statement: Statement, found: re.Match[str]) -> None:
 def _dynamic(statement: Statement, found: re.Match[str]) -> None:
     """The strings that it is built from may still name its tables."""
     script, constants = statement.script, statement.session.constants
-    words = pattern(rf"{STRING}|\w+").findall(found["rest"])
+    code = _QUOTED_VALUE.sub(r"\1", found["rest"])
+    arguments = _ARGUMENTS.search(flatten(code))
+    words = pattern(rf"{STRING}|\w+").findall(code[: arguments.start() if arguments else None])
     pieces = [script.content(word) if word[0] == "'" else constants.get(word.lower(), "") for word in words]
     inner = Script(" ? ".join(filter(None, pieces)), statement.dialect)
     # A name that runs into a part that is not known is only the start of one.

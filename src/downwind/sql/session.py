@@ -12,6 +12,7 @@ from downwind.sql.dialects import TEMPORARY_SCHEMA, TSQL, TWO_LEVELS
 from downwind.sql.ledger import TEMPORARY, Vacated, Write
 from downwind.sql.origins import Rows
 from downwind.sql.relations import Relation, Table
+from downwind.sql.secrets import without_credentials
 
 Columns = Mapping[str, str]
 Name = Sequence[tuple[str, bool]]
@@ -20,7 +21,6 @@ Name = Sequence[tuple[str, bool]]
 _TEMPORARY_SCHEMAS = frozenset({"pg_temp", "_session"})
 _FILE_FORMATS = frozenset({"delta", "parquet", "csv", "json", "orc", "text", "avro", "binaryfile", "iceberg"})
 _FILE = re.compile(r".*/|.*\.(?:csv|tsv|parquet|json|jsonl|ndjson|xlsx|avro|txt)(?:\.gz|\.zst)?$", re.IGNORECASE)
-_CREDENTIALS = re.compile(r"(?<=://)[^/@:]*:[^@]*@")
 _CATALOG = re.compile(
     r"(?:.*\.)?(?:information_schema|pg_catalog|performance_schema)\..*"
     r"|(?:.*\.)?(?:sqlite_(?:temp_)?(?:master|schema)|sqlite_sequence|sqlite_stat\d|dual)"
@@ -71,6 +71,7 @@ class Session:
     models: set[Dataset] = field(default_factory=set)  # read only for their shape, as by LIKE
     altered: set[Dataset] = field(default_factory=set)
     problems: dict[int, str] = field(default_factory=dict)
+    withheld: bool = False  # some double-quoted text was taken for a string
     statements: int = 0
     length: int = 0
     _temporary: set[Dataset] = field(default_factory=set)
@@ -162,7 +163,7 @@ class Session:
             stage = location[1:].partition("/")[0]
             parts = self.fold([(part.strip('"'), part.startswith('"')) for part in stage.split(".")])
             return Dataset(self.namespace, "@" + (stage if stage == "~" else self._qualify(parts).name))
-        location = _CREDENTIALS.sub("", re.sub(r"^(dbfs|file):/(?!/)", r"\1:///", location))
+        location = without_credentials(re.sub(r"^(dbfs|file):/(?!/)", r"\1:///", location))
         return parse_dataset(location if "/" in location else f"./{location}")
 
     def is_catalog(self, name: Name) -> bool:

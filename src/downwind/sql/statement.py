@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from downwind.sql.ledger import Write
 from downwind.sql.origins import CONSTANT, Rows, Value, unnamed
 from downwind.sql.relations import GAP, UNNAMED, Item, Relation, by_name
 from downwind.sql.session import Name, Reading, Session
-from downwind.sql.text import Script
+from downwind.sql.text import WITHHELD, Script
 
 if TYPE_CHECKING:
     from sqlglot import exp
@@ -36,6 +37,7 @@ class Statement:
     sources: list[Dataset] = field(default_factory=list)  # one entry for each mention
     has_read: bool = False  # itself, and not only through a variable
     opaque: str = ""
+    withheld: set[str] = field(default_factory=set)  # double-quoted text that was taken for a string
     depth: int = 0  # how many bodies and prefixes it is inside
     passes: int = 0  # over the bodies of recursive CTEs
 
@@ -84,6 +86,14 @@ class Statement:
         """Makes the statement's flows opaque."""
         self.opaque = self.opaque or reason
         self.session.problems.setdefault(self.number, f"Statement {self.number} was not followed: {reason}.")
+
+    def withhold(self, name: str) -> None:
+        """Keeps double-quoted text out of what is stored."""
+        if name not in self.withheld:
+            self.withheld.add(name)
+            self.session.withheld = True
+            quoted = re.escape(name.replace('"', '""'))
+            self.sql = re.sub(f'"{quoted}"', f'"{WITHHELD}"', self.sql, flags=re.IGNORECASE)
 
     def write(
         self,

@@ -12,15 +12,12 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from downwind.model.dataset import DATE
+from downwind.sql.secrets import without_bare_credentials
 from downwind.sql.text import Script
 
 _TOKEN = re.compile(r"""'\d+'|"\d+"|\d\w*+(?:\.\d\w*+)?(?:(?<=[eE])[+-]\d+)?|[\w$]++|[-#]>>?|\S""")
 _PLAIN_NAME = re.compile(r"[\w .$#*-]*")
-_CREDENTIAL = re.compile(
-    r"\bidentified\s+(?:by|with)\b|\b(?:create|alter)\s+(?:or\s+replace\s+)?(?:user|role|login)\b|\bset\s+password\b",
-    re.IGNORECASE,
-)
-_RENAMES = re.compile(r"\bsp_rename\b", re.IGNORECASE)
+_NAMES_BY_STRING = re.compile(r"\bsp_rename\b|\b(?:identifier|table)\s*+\(\s*+[$:]?\w++\s*+\)", re.IGNORECASE)
 _RESHAPES = re.compile(r"\b(?:un)?pivot\b", re.IGNORECASE)
 _TAKES_NAMES = re.compile(r"identifier|exclude|except|object_construct\w*|named_struct")
 _BEFORE_NAMES = frozenset({"as", "except", "exclude"})
@@ -121,10 +118,10 @@ class Stencil:
     def _cut(self, script: Script) -> Iterator[str | int]:
         """The script as pieces of text, and the number of each literal between them."""
         masked, done = script.masked, 0
-        if script.doubtful or _CREDENTIAL.search(masked):
+        if script.doubtful or any(script.loose.values()) or without_bare_credentials(masked) != masked:
             self.usable = False
             return
-        reshapes, renames = bool(_RESHAPES.search(masked)), bool(_RENAMES.search(masked))
+        reshapes, naming = bool(_RESHAPES.search(masked)), bool(_NAMES_BY_STRING.search(masked))
         inside, first, earlier, last = [""], "", "", ""
         for found in _TOKEN.finditer(masked):
             token, literal = found[0].lower(), None
@@ -137,7 +134,7 @@ class Stencil:
                 if token[0] == "'":
                     names = last in _ARROWS or (inside[-1] == "keys" and not (last == "(" and earlier != "columns"))
                     names = names or (last in ("like", "ilike", "glob") and earlier == "*")
-                    doubted = dollar or renames or first == "attach" or (reshapes and inside[-1] == "list")
+                    doubted = dollar or naming or first == "attach" or (reshapes and inside[-1] == "list")
                     doubted = doubted or last in _BEFORE_NAMES or inside[-1] == "names"
                     doubted = doubted or bool(_KEY_END.match(masked, found.end()))
                     literal = Literal(written, content, names, doubted, code=first != "call")

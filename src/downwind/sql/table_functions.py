@@ -18,6 +18,9 @@ _FILE_READERS = frozenset(
     {"parquet_scan", "delta_scan", "iceberg_scan", "st_read", "cloud_files", "s3", "gcs", "url", "file", "hdfs"}
     | {"deltalake", "iceberg", "s3cluster", "sniff_csv"}
 )
+_FORMAT_READERS = tuple(
+    f"read_{kind}" for kind in ("files", "csv", "parquet", "json", "ndjson", "avro", "orc", "xlsx", "text", "blob")
+)
 _TABLE_READERS = frozenset({"query_table", "table_changes", "identifier", "table", "dictionary"})
 _GENERATORS = SET_RETURNING | {"numbers", "zeros", "range", "generator", "sequence", "repeat", "glob", "json_tree"}
 _GENERATOR_PREFIXES = ("generate", "pg_", "duckdb_", "pragma_", "json", "string_split", "split", "strtok", "xml", "sys")
@@ -55,7 +58,9 @@ def table_function(node: exp.Expr, alias: str, names: list[str], scope: Scope) -
 
 def files_named(call: exp.Expr, function: str, scope: Scope) -> list[Dataset] | None:
     """The files that a call reads or writes, if it is one of those that do."""
-    if not (function in _FILE_READERS or function.startswith("read_")):
+    # A function of the user's own may be named so too, and be given anything.
+    reads = function.startswith("read_" if scope.statement.dialect == "duckdb" else _FORMAT_READERS)
+    if not (reads or function in _FILE_READERS):
         return None
     arguments = children(call)[function == "s3cluster" :]
     paths = arguments[0].expressions if arguments and isinstance(arguments[0], exp.Array) else arguments[:1]

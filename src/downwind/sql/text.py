@@ -12,10 +12,14 @@ from functools import cache
 from typing import NamedTuple
 
 from downwind.sql.dialects import MYSQL, SPARK, TSQL, lexis_of
+from downwind.sql.double_quotes import placed_as_values, with_rows_as_strings
+from downwind.sql.secrets import ADDRESS, without_bare_credentials
 
 PART = r'(?:"\d+"|[\w$#@]++(?>(?:-(?!-)\w++)*))'
 NAME = rf"{PART}(?>(?:\s*\.{{1,2}}\s*{PART})*)\*?"
 STRING = r"'\d+'"
+WITHHELD = "?"
+"""The name that stored SQL has for double-quoted text which may have been a string."""
 
 _MARK = re.compile(r"""(['"])(\d+)\1""")
 _PARTS = re.compile(rf"{PART}\*?|\.\s*\.")
@@ -35,7 +39,7 @@ _INLINE_ROWS = re.compile(
     r"|(\binsert\s+into\s[^;']{1,2000}?\sformat\s+(?:csv|tsv|tabseparated|json)\w*)\s[\s\S]*",
     re.IGNORECASE,
 )
-_EMAIL = re.compile(r"(?<![\w.])\w[\w.]*+@[a-z][\w-]*+(?:\.[a-z][\w-]*)+", re.IGNORECASE)
+_HAS_OPTIONS = re.compile(r"://|\?\w+=")
 _CLOSERS = {"[": "]", "(": ")", "{": "}", "<": ">"}
 
 
@@ -94,6 +98,14 @@ class Script:
         self._unbalanced = False
         self.doubtful = False  # strings and code may have been taken for each other
         self.masked = "".join(self._pieces())
+        # Each double-quoted name that may be a string, in lower case, and whether it stands only where values do.
+        self.loose: dict[str, bool] = {}
+        if dialect in ("sqlite", None) and '"' in self.masked:
+            self.masked = with_rows_as_strings(self.masked)
+            for number, as_value in placed_as_values(self.masked).items():
+                if self.written[number][0] == '"':
+                    name = self.quoted[number].content.lower()
+                    self.loose[name] = as_value and self.loose.get(name, True)
 
     def _pieces(self) -> Iterator[str]:
         sql, search = self._sql, self._syntax.opener.search
@@ -146,7 +158,7 @@ class Script:
             return start, self._abandon(inside), self._mark("'", Quoted("")) + " \\"
         content = body[1].replace(closer * 2, closer)
         if opener == '"' and self.dialect in ("sqlite", None) and "@" in content:
-            is_string = is_string or bool(_EMAIL.search(content))  # to SQLite, what names no column is a string
+            is_string = is_string or bool(ADDRESS.search(content))  # to SQLite, what names no column is a string
         if backslash and "r" not in prefix and "\\" in content:
             content = re.sub(r"\\([\\'\"])", r"\1", content)
         return start, body.end(), self._mark("'" if is_string else '"', Quoted(content))
@@ -236,15 +248,19 @@ class Script:
         if self.doubtful:
             opening = self._sql[:2000]
             masked = self._syntax.opener.split(opening, maxsplit=1)[0] + "?"
+        masked = without_bare_credentials(masked)
         if "@" in masked and self.dialect != "oracle":  # there it is a table behind a database link
-            masked = _EMAIL.sub("?", masked)  # a template forgot its quotes
+            masked = ADDRESS.sub("?", masked)  # a template forgot its quotes
         left, right = self._syntax.name_quotes
 
         def blank(literal: re.Match[str]) -> str:
             if not literal[1]:
                 return "?"
             name = self.quoted[int(literal[1])].content
-            return "?" if "://" in name else left + name.replace(right, right * 2) + right
+            if _HAS_OPTIONS.search(name):
+                return "?"
+            name = WITHHELD if self.loose.get(name.lower()) else name
+            return left + name.replace(right, right * 2) + right
 
         return " ".join(_LITERAL.sub(blank, masked).split())
 
