@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
@@ -117,6 +119,17 @@ def test_prune_counts_before_it_removes_and_is_audited(downwind, client):
     assert (done["rows"], done["before"]["audit"]) == ({"dw_marks": 1, "dw_timeline": 1, "dw_incidents": 1}, None)
     assert "tidying" in downwind("audit").out
     assert "nothing to remove" in downwind("db", "prune").out
+
+
+@pytest.mark.parametrize("command", ["db prune", "db prune --dry-run", "db copy new.db"])
+def test_a_database_that_is_no_store_is_refused_and_left_as_it_is(downwind, tmp_path, command):
+    other = tmp_path / "shop.db"
+    with closing(sqlite3.connect(other)) as db:
+        db.execute("CREATE TABLE orders (id)")
+    before = other.read_bytes()
+    done = downwind("--store", str(other), *command.split())
+    assert (done.code, "none of Downwind's tables" in done.err) == (2, True)
+    assert other.read_bytes() == before
 
 
 def test_the_manuals_grants_are_enough_to_write_and_to_read(downwind, postgres):

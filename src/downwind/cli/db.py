@@ -110,7 +110,13 @@ def prune(
 
 
 def _must_exist(store: URL) -> None:
-    from downwind.store.database import is_missing
+    """Using any other database would make a store in it."""
+    from downwind.store.database import Database, is_missing, shown
 
     if is_missing(store):
         raise InputError(f"There is no store at {store.database}. Name it with --store or DOWNWIND_STORE.")
+    if Database(store, migrate=False).format() is None:
+        raise InputError(
+            f"There is no store in {shown(store)}: it has none of Downwind's tables. "
+            "Name the store with --store or DOWNWIND_STORE."
+        )
