@@ -69,6 +69,7 @@ def test_a_store_that_is_missing_or_damaged_is_down_and_its_spool_still_counts(d
         assert (done.code, found["store_up"], found["spool_runs"], "open_incidents" in found) == (0, 0, 1, False)
         assert "store_up" not in values(downwind("--store", name, "metrics", "--spool-only").out)
     assert not (tmp_path / "missing.db").exists()
+    assert "none of Downwind's tables" in downwind("--store", "empty.db", "metrics").err
 
 
 def test_a_server_that_never_answers_is_down(downwind, monkeypatch):

@@ -46,6 +46,12 @@ def test_an_unusable_store_is_named_without_its_password(tmp_path, postgres):
         assert "hunter2" not in str(caught.value)
 
 
+def test_a_file_that_is_no_database_is_not_put_down_to_its_folder(tmp_path):
+    (tmp_path / "notes.txt").write_text("not a database, and long enough to look at " * 9)
+    with pytest.raises(downwind.StoreError, match="that this is the right file"):
+        downwind.connect(tmp_path / "notes.txt")
+
+
 @pytest.mark.parametrize("store", ["mysql://host/db", "sqlite://", "://"])
 def test_other_kinds_of_store_are_refused(store):
     with pytest.raises(downwind.InputError, match="SQLite file"):

@@ -59,7 +59,7 @@ class Metrics(Collector):
             database = self._database = Database(url, _PATIENCE, migrate=False)
         with database.read() as db:
             if (found := database.format_of(db)) != FORMAT:
-                has = f"format {found}" if found else "no tables"
+                has = f"format {found}" if found else "none of Downwind's tables"
                 raise StoreError(f"The store {shown(url)} has {has}. If it is the right one, run: downwind db upgrade")
             return [*_of_gate(db), *_of_verdicts(db), _of_ticks(db)]
 

@@ -235,6 +235,8 @@ class Database:
             fix = "its disk has room"
         elif code == sqlite3.SQLITE_READONLY or state in ("25006", "42501"):
             fix = "this user can write to it"
+        elif code == sqlite3.SQLITE_NOTADB:
+            fix = "this is the right file"
         return StoreError(
             f"Cannot use the store {shown(self.url)}: {_first_line(cause)}. Check DOWNWIND_STORE, and that {fix}."
         )
