@@ -98,6 +98,7 @@ def test_double_quoted_text_that_sqlite_s_schema_lacks_may_be_a_newer_column():
     [
         "UPDATE users SET password = new_password, token = t.token FROM t",
         "CREATE TABLE users (password text, api_key text, PRIMARY KEY (token))",
+        'CREATE TABLE t (a int, b int, PRIMARY KEY ("a"), FOREIGN KEY ("b") REFERENCES s)',
         "SELECT a FROM s START WITH a = b CONNECT BY a = PRIOR b",
         "INSERT INTO credentials (a, b) SELECT a, b FROM s",
     ],

@@ -22,7 +22,8 @@ _VALUE = re.compile(
     rf"""(?P<column>"\d+"\s*+)?
     (?:[<>!=]++|\b(?:is\s++(?:not\s++)?|(?:not\s++)?(?:r?like|glob|regexp|match)\b))\s*+{_ALONE}
     | \b(?:in\s*+\(|between\b)(?:[\s,\d']|\band\b|{_ALONE})+
-    | (?:\b(?:default|attach(?:\s++database)?|identified\s++by)|{SECRET_WORD}|\benum)[\s(]*+{_ALONE}(?:\s*,\s*{_ALONE})*
+    | (?:\b(?:default|enum|attach(?:\s++database)?|identified\s++by) | (?<!primary\s)(?<!foreign\s){SECRET_WORD})
+      [\s(]*+{_ALONE}(?:\s*,\s*{_ALONE})*
     """,
     re.IGNORECASE | re.VERBOSE,
 )
