@@ -239,6 +239,19 @@ def test_a_planned_migration_is_asked_of_the_store(downwind, running):
     assert "Give either NAME" in downwind("impact").err
 
 
+@pytest.mark.parametrize("dialect", [None, "sqlite"])
+@pytest.mark.parametrize("known", [False, True])
+def test_a_dropped_column_that_was_taken_for_a_string_has_an_impact(downwind, client, dialect, known):
+    make = "CREATE TABLE s (a int, b int, c int)"
+    if known:
+        client.record("make", sql=make, dialect=dialect)
+    client.record("copy", sql='CREATE TABLE t AS SELECT * FROM s WHERE a = "b"', dialect=dialect)
+    client.record("pick", sql='CREATE TABLE u AS SELECT c FROM s WHERE a = "b"', dialect=dialect)
+    client.record("make", sql=make, dialect=dialect)
+    found = impacts(downwind("impact", "--drop", "s.b", "--json"))
+    assert {found["t"], found["u"]} <= {"full", "fails"}
+
+
 DAG = '''
 from airflow.sdk import DAG, task
 from shared.cleaning import tidy

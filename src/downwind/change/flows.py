@@ -16,6 +16,7 @@ from downwind.change.walk import Shape, Walk
 from downwind.graph.subgraph import Subgraph, carry, misnamed
 from downwind.model.dataset import Dataset, dialect_of
 from downwind.model.flow import STAR, EdgeKind, Flow
+from downwind.sql.text import WITHHELD
 
 _ANY_STAR = re.compile(r"\*(?! ?[(?])|\b(?:natural|clone|like)\b", re.IGNORECASE)
 _CLAUSES = {
@@ -80,7 +81,9 @@ def _of_values(flow: Flow, graph: Subgraph, source: Dataset, effect: Effect, tab
 def _as_its_sql_says(
     flow: Flow, inputs: Mapping[Dataset, Effect], key: Callable[[Dataset], str], shape: Shape
 ) -> Effect | None:
-    """None if its SQL cannot be read, or reaches those inputs through other statements."""
+    """None if its SQL cannot be read, lacks a name, or reaches those inputs through other statements."""
+    if f'"{WITHHELD}"' in flow.sql:
+        return None
     dialect = dialect_of(next(iter(inputs)))
     units = (Unit("job", sql, dialect) for sql in (flow.sql, flow.sql.replace("?", "'1'")))
     if flow.opaque or not (unit := next((each for each in units if not each.parsed.opaque), None)):
