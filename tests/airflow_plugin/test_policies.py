@@ -37,3 +37,4 @@ def test_a_policy_stops_sql_that_is_known_and_finds_out_the_rest(make_airflow):
         ("policy", "main.public_late"),
         ("policy", "main.public_warned"),
     ]
+    assert "a policy refused its SQL" in airflow.downwind("status").stdout

@@ -66,7 +66,7 @@ def admit(
     timed = replace(run, verdict_seconds=time.perf_counter() - began) if gated else run
     if verdict.holds and verdict.breaches:
         admission, outcome = Admission(Go.FAIL, explain(verdict), refused=True), Outcome.REFUSED
-        host.report(replace(timed, status=Status.FAILED, faults=()))
+        host.report(replace(timed, status=Status.FAILED, faults=(), refused=True))
     elif verdict.holds:
         overdue = before is not None and before.outcome is Outcome.HELD and before.overdue
         admission = _wait(settings, explain(verdict), explain(verdict, heading="Timed out"), waited, overdue=overdue)

@@ -260,7 +260,9 @@ class Ledger:
         known = self._lineage(event, event.at)
         if run.status is Status.FAILED:
             last = events.last_success_date(db, event.job_id, event.at) if run.logical_date else None
-            return mark_rules.after_failure(run, known, its, self._incident(event, its), last)
+            incident = self._incident(event, its)
+            incidents.set_reason(db, incident, "a policy refused its SQL" if run.refused else "")
+            return mark_rules.after_failure(run, known, its, incident, last)
         run = replace(run, facts=None, cause=run.cause and events.root_cause(db, run.cause, event.at))
         flows = lineage_rules.expected(known, run)
         terrain = around(db, self.config, run, flows, event.at)

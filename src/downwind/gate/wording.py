@@ -54,7 +54,7 @@ def describe(incident: Incident) -> str:
     when, datasets = show_instant(incident.opened_at), listed(incident.datasets)
     why = f": {incident.reason}" * bool(incident.reason)
     what = {
-        MarkKind.FAILED: f"{incident.job} failed at {when}",
+        MarkKind.FAILED: f"{incident.job} failed at {when}{why}",
         MarkKind.CHECK: f"the check {incident.job} failed on {datasets} at {when}",
         MarkKind.PERSON: f"{datasets} was reported bad as of {when}{why}",
         MarkKind.LATE: f"{datasets} was late at {when}{why}",

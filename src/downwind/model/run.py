@@ -86,6 +86,7 @@ class Run:
     facts: Job | None = None
     rows: tuple[RowCount, ...] = ()
     verdict_seconds: float | None = None  # how long the gate took to decide on it
+    refused: bool = False  # it failed because a policy did not let it start
 
     def covers(self, instance: str) -> bool:
         """A run that names no instance speaks for them all."""

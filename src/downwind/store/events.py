@@ -75,6 +75,7 @@ def add_run(db: Connection, job_id: int, run: Run, *, amend: bool = False) -> in
         "flows": [ids[flow] for flow in run.flows],
         "declared": None if run.declared is None else [ids[flow] for flow in run.declared],
         "faults": None if run.faults is None else [[*f.dataset, sorted(f.columns), f.minor] for f in run.faults],
+        **({"refused": True} if run.refused else {}),
     }
     return _put(
         db,
@@ -117,6 +118,7 @@ def as_run(db: Connection, event: Event) -> Run:
         tuple(loaded[id_] for id_ in ran),
         None if declared is None else tuple(loaded[id_] for id_ in declared),
         faults=None if faults is None else tuple(Fault(Dataset(*f[:2]), frozenset(f[2]), *f[3:]) for f in faults),
+        refused="refused" in event.detail,
     )
 
 
