@@ -250,6 +250,7 @@ def test_a_dropped_column_that_was_taken_for_a_string_has_an_impact(downwind, cl
     client.record("make", sql=make, dialect=dialect)
     found = impacts(downwind("impact", "--drop", "s.b", "--json"))
     assert {found["t"], found["u"]} <= {"full", "fails"}
+    assert impacts(downwind("impact", "--retype", "s.b=text", "--json"))["u"] == "full"
 
 
 DAG = '''

@@ -30,8 +30,9 @@ ROUTES = [
     ("sqlite", 'SELECT "<password>"'),
     ("sqlite", 'CREATE TABLE p (a text DEFAULT "<password>" CHECK (a <> "<password>"))'),
     ("sqlite", 'PRAGMA key = "<password>"; ATTACH "a.db" AS x KEY "<password>"; PRAGMA rekey(<password>)'),
-    (None, 'SELECT a FROM u WHERE b = "<password>" OR b BETWEEN "a" AND "<password>"'),
-    (None, 'CREATE TABLE p (a ENUM("x", "<password>"))'),
+    ("sqlite", 'SELECT a FROM u WHERE b = "<password>" OR b BETWEEN "a" AND "<password>"'),
+    (None, 'INSERT INTO t VALUES (1, "<password>")'),
+    ("sqlite", 'CREATE TABLE p (a ENUM("x", "<password>"))'),
     ("postgres", "CREATE TABLE p AS SELECT * FROM read_account('<password>')"),
     ("duckdb", "COPY s TO '/out/who=ada.planted%40example.org/a.csv'"),
     ("duckdb", "COPY s TO 'me:<password>@host/a.csv'; FROM read_csv('/in/a.csv?token=<password>')"),
@@ -78,15 +79,24 @@ def flows(sql, dialect, **schema):
         ('UPDATE s SET a = "b"', KNOWN, ["a <- s.b"]),
         ('UPDATE s SET a = s."b"', None, ["a <- s.b"]),
         ('UPDATE s SET a = "b" WHERE "b" > 0', None, ["a <- s.b", "filter <- s.b"]),
-        ('UPDATE s SET a = "b"', None, ["a <- s.*?"]),
-        ('UPDATE s SET a = "?"', KNOWN, ["a <- s.a?, s.b?"]),
-        ('UPDATE s SET a = "done"', KNOWN, []),
         ('INSERT INTO t (a) VALUES ((SELECT "b" FROM s))', None, ["a <- s.b"]),
         ('INSERT INTO s (a) VALUES (1) ON CONFLICT DO UPDATE SET "a" = "b"', None, ["a <- s.b"]),
     ],
 )
 def test_a_double_quoted_column_keeps_its_lineage(dialect, sql, known, expected):
     assert [line.strip() for line in flows(sql, dialect, **({"s": known} if known else {}))] == expected
+
+
+def test_a_double_quoted_value_is_a_string_to_sqlite_and_a_name_in_generic_sql():
+    sql = 'CREATE TABLE t AS SELECT CASE WHEN a = "gold" THEN 1 END AS x FROM s'
+    assert flows(sql, "sqlite") == flows(sql, "sqlite", s=KNOWN) == flows(sql.replace('"', "'"), "sqlite")
+    assert flows(sql, None) == flows(sql.replace('"', ""), None)
+
+
+@pytest.mark.parametrize("columns", ["'s'.a", "'s' . \"a\"", "'s'.*"])
+def test_sqlite_takes_a_qualifier_in_single_quotes(columns):
+    sql = f"CREATE TABLE t AS SELECT {columns} FROM s"
+    assert flows(sql, "sqlite") == flows(sql.replace("'", ""), "sqlite") != []
 
 
 def test_double_quoted_text_that_sqlite_s_schema_lacks_may_be_a_newer_column():

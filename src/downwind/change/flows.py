@@ -38,6 +38,10 @@ def through(
     """
     reshaped = {source: effect for source, effect in inputs.items() if effect.reshapes}
     found = [_of_values(flow, graph, source, effect, key(source)) for source, effect in sorted(inputs.items())]
+    if f'"{WITHHELD}"' in flow.sql:
+        why = CANNOT_TELL + "its SQL has text in double quotes that may be a column"
+        touched = {source: inputs[source].changed | inputs[source].removed for source in flow.sources & inputs.keys()}
+        found += (_full(key(source), min(columns), why) for source, columns in sorted(touched.items()) if columns)
     if reshaped:
         bound = _as_its_sql_says(flow, reshaped, key, shape)
         missed = not bound and any(_used(flow, source) & effect.removed for source, effect in reshaped.items())
@@ -81,9 +85,7 @@ def _of_values(flow: Flow, graph: Subgraph, source: Dataset, effect: Effect, tab
 def _as_its_sql_says(
     flow: Flow, inputs: Mapping[Dataset, Effect], key: Callable[[Dataset], str], shape: Shape
 ) -> Effect | None:
-    """None if its SQL cannot be read, lacks a name, or reaches those inputs through other statements."""
-    if f'"{WITHHELD}"' in flow.sql:
-        return None
+    """None if its SQL cannot be read, or reaches those inputs through other statements."""
     dialect = dialect_of(next(iter(inputs)))
     units = (Unit("job", sql, dialect) for sql in (flow.sql, flow.sql.replace("?", "'1'")))
     if flow.opaque or not (unit := next((each for each in units if not each.parsed.opaque), None)):

@@ -12,7 +12,6 @@ from downwind.sql.dialects import ROW_VALUES, VARIABLES_FIRST
 from downwind.sql.origins import COMPUTING, CONSTANT, Rows, Value, along, either, unite, without
 from downwind.sql.relations import UNNAMED, Relation
 from downwind.sql.statement import Statement
-from downwind.sql.text import WITHHELD
 
 _ANYWHERE = frozenset({"default", "current_user", "session_user", "current_schema", "localtimestamp", "sysdate"})
 _PSEUDO_COLUMNS: dict[str | None, frozenset[str]] = {
@@ -142,21 +141,19 @@ class Scope:
         return either(candidates or self._last_resorts(name))
 
     def column_or_string(self, name: str) -> Value:
-        """A double-quoted name. Where it may be a string it is withheld, and may be any column that is not known."""
+        """SQLite's double-quoted text. Unless it is taken for a column, it is withheld."""
         statement, scopes = self.statement, list(self.outwards())
         as_value = statement.script.loose[name]
         relations = [source.relation for scope in scopes for source in scope.sources]
-        unknown = [value for relation in relations if (value := relation.get(STAR)) is not None]
-        if name == WITHHELD:
-            unknown = [relation.everything() for relation in relations]
-        elif any(scope.known(name) is not None or name in scope.aliases for scope in scopes) or not (
-            as_value or (statement.dialect == "sqlite" and not unknown)
-        ):
+        is_known = any(scope.known(name) is not None or name in scope.aliases for scope in scopes)
+        if is_known or (not as_value and any(each.get(STAR) is not None for each in relations)):
             return self.column(name)
-        elif not as_value:  # a schema may be out of date
-            unknown = [without(each.spare, dict(each.items)) | (each.get(UNNAMED) or CONSTANT) for each in relations]
         statement.withhold(name)
-        return unite(origin._replace(ambiguous=True) for value in unknown for origin in along(value, COMPUTING))
+        if as_value:
+            return CONSTANT
+        # A schema may be out of date.
+        newer = [without(each.spare, dict(each.items)) | (each.get(UNNAMED) or CONSTANT) for each in relations]
+        return unite(origin._replace(ambiguous=True) for value in newer for origin in along(value, COMPUTING))
 
     def _last_resorts(self, name: str) -> list[Value]:
         if name in pseudo_columns(self.statement.dialect):

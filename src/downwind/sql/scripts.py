@@ -42,6 +42,7 @@ def run(session: Session, sql: str) -> None:
 
 def _run(session: Session, script: Script, parent: Statement | None, *, shown: bool = True) -> None:
     numbers: dict[int, int] = {}
+    session.withheld |= any(script.loose.values())
     for step in steps_of(script):
         if step.position not in numbers:
             session.statements += 1

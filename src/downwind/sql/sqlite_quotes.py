@@ -1,4 +1,4 @@
-"""Text in double quotes, which SQLite reads as a string where it names no column. So may the engine of generic SQL.
+"""SQLite's quotes. Text in double ones is a string where it names no column, and in single ones may name a table.
 
 These are what its place in masked text shows. The resolver learns more from the columns that it knows.
 """
@@ -10,6 +10,7 @@ import re
 from downwind.sql.secrets import SECRET_WORD
 
 _MARK = re.compile(r'"(\d+)"')
+_QUALIFIER = re.compile(r"""'(\d+)'(?=\s*+\.\s*+(?:[^\W\d]|["*]))""")
 _ALONE = r'"\d+"(?!\s*+[.(])'
 _BARE = re.compile(rf"(?<!\.){_ALONE}")
 _ROWS = re.compile(
@@ -46,11 +47,17 @@ def with_rows_as_strings(masked: str) -> str:
     return _ROWS.sub(convert, masked)
 
 
+def with_qualifiers_as_names(masked: str) -> str:
+    return _QUALIFIER.sub(r'"\1"', masked)
+
+
 def placed_as_values(masked: str) -> dict[int, bool]:
     """For each quoted name's number, whether it stands where a value is more usual than a column.
 
     >>> placed_as_values('SELECT "0" FROM t WHERE a = "1" AND "2" = "3"')
     {0: False, 1: True, 2: False, 3: False}
     """
+    if '"' not in masked:
+        return {}
     values = {mark for found in _VALUE.finditer(masked) if not found["column"] for mark in _MARK.findall(found[0])}
     return {int(mark): mark in values for mark in _MARK.findall(masked)}

@@ -118,7 +118,7 @@ class Stencil:
     def _cut(self, script: Script) -> Iterator[str | int]:
         """The script as pieces of text, and the number of each literal between them."""
         masked, done = script.masked, 0
-        if script.doubtful or any(script.loose.values()) or without_bare_credentials(masked) != masked:
+        if script.doubtful or without_bare_credentials(masked) != masked:
             self.usable = False
             return
         reshapes, naming = bool(_RESHAPES.search(masked)), bool(_NAMES_BY_STRING.search(masked))

@@ -12,8 +12,8 @@ from functools import cache
 from typing import NamedTuple
 
 from downwind.sql.dialects import MYSQL, SPARK, TSQL, lexis_of
-from downwind.sql.double_quotes import placed_as_values, with_rows_as_strings
 from downwind.sql.secrets import ADDRESS, without_bare_credentials
+from downwind.sql.sqlite_quotes import placed_as_values, with_qualifiers_as_names, with_rows_as_strings
 
 PART = r'(?:"\d+"|[\w$#@]++(?>(?:-(?!-)\w++)*))'
 NAME = rf"{PART}(?>(?:\s*\.{{1,2}}\s*{PART})*)\*?"
@@ -102,10 +102,12 @@ class Script:
         self.loose: dict[str, bool] = {}
         if dialect in ("sqlite", None) and '"' in self.masked:
             self.masked = with_rows_as_strings(self.masked)
+        if dialect == "sqlite":
             for number, as_value in placed_as_values(self.masked).items():
                 if self.written[number][0] == '"':
                     name = self.quoted[number].content.lower()
                     self.loose[name] = as_value and self.loose.get(name, True)
+            self.masked = with_qualifiers_as_names(self.masked)
 
     def _pieces(self) -> Iterator[str]:
         sql, search = self._sql, self._syntax.opener.search
