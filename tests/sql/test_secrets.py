@@ -28,6 +28,7 @@ ROUTES = [
     ("sqlite", 'CREATE TABLE p AS SELECT "<password>", a || "<password>" AS c FROM s'),
     ("sqlite", 'DELETE FROM s WHERE "a" = "<password>"'),
     ("sqlite", 'SELECT "<password>"'),
+    ("sqlite", """INSERT INTO "t" ("a", "b") VALUES ('5"', "it's; <password>") ON CONFLICT DO UPDATE SET "b" = 1"""),
     ("sqlite", 'CREATE TABLE p (a text DEFAULT "<password>" CHECK (a <> "<password>"))'),
     ("sqlite", 'PRAGMA key = "<password>"; ATTACH "a.db" AS x KEY "<password>"; PRAGMA rekey(<password>)'),
     ("sqlite", 'SELECT a FROM u WHERE b = "<password>" OR b BETWEEN "a" AND "<password>"'),
@@ -45,6 +46,9 @@ ROUTES = [
     ("oracle", 'ALTER USER bob IDENTIFIED BY "<password>"; CONNECT bob/<password>@db'),
     ("oracle", "CREATE DATABASE LINK l CONNECT TO bob IDENTIFIED BY <password> USING 'db'"),
     ("snowflake", "CREATE USER bob PASSWORD = <password>"),
+    ("snowflake", "BEGIN CREATE USER bob PASSWORD = <password>; END"),
+    ("tsql", "IF 1 = 1 CREATE LOGIN bob WITH PASSWORD = <password>"),
+    ("mysql", "BEGIN SET PASSWORD = <password>; END"),
     ("snowflake", "COPY INTO t FROM 's3://lake/a' CREDENTIALS = (AWS_KEY_ID = 'a' AWS_SECRET_KEY = <password>)"),
     ("spark", "SET fs.azure.account.key.lake.dfs.core.windows.net=<password>; SET u=jdbc:mysql://me:<password>@h"),
     ("duckdb", "SET s3_secret_access_key = <password>; CREATE SECRET (TYPE s3, SECRET <password>)"),
@@ -120,3 +124,8 @@ def test_a_column_that_is_named_for_a_secret_is_no_secret(sql):
 @pytest.mark.parametrize("path", ["s3://lake/key=a/b.csv", "key=a/b.csv", "/in/a?.csv", "abfss://box@lake.example/a"])
 def test_a_path_without_credentials_is_whole(path):
     assert analyze_sql(f"FROM read_csv('{path}')", dialect="duckdb").flows[0].sources == {parse_dataset(path)}
+
+
+def test_a_path_loses_a_password_of_any_length():
+    lineage = analyze_sql(f"FROM read_csv('s3://me:{'a/' * 1500}@lake/a.csv')", dialect="duckdb")
+    assert lineage.reads == {"s3://lake/a.csv"}

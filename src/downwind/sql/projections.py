@@ -32,7 +32,7 @@ def project(nodes: Sequence[exp.Expr], scope: Scope) -> list[Item]:
         if (picks_columns or type(node) is not exp.Alias) and (several := _several(node, scope, picks_columns)):
             items += several
             continue
-        value = value_of(node, scope)
+        value = value_of(node, scope)  # first, since it may withhold the name
         name = _name(node, scope)
         items.append((name, value))
         if lateral and type(node) is exp.Alias and node.this.name.lower() != name:

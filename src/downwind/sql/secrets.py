@@ -7,11 +7,13 @@ import re
 ADDRESS = re.compile(r"(?<![\w.+%-])[\w.+%-]++(?:'[\w.+%-]++)?@(?:[^\W_][\w-]*+\.)+[a-z]{2,}", re.IGNORECASE)
 SECRET_WORD = r"(?:passw(?:or)?d|pwd|secret|token|credential|(?<![a-z])(?:api|access|account|re|hex)?key(?![a-z]))"
 
-_USER = re.compile(r"(?<=://)[^/@:]*+:[^@]{0,2000}+@|^[^/@:]+:[^/@]+@(?=[\w.-]+[:/])")
+# One that finds no "@" still takes the rest, so that it is not searched again.
+_USER = re.compile(r"(?<=://)[^/@:]*+:[^@]*+@?|^[^/@:]+:[^/@]+@(?=[\w.-]+[:/])")
 _OPTIONS = re.compile(
     rf"\?[\w.%-]+=.*|(?:^|[\s;&])[\w.-]{{0,99}}?{SECRET_WORD}\w*+\s*+=(?![^\s;]*/[^\s;]*$).*", re.I | re.S
 )
 _OPENING = r"(?:^|(?<=;))\s*+"
+_UNQUOTED = r"(?!\s*+(?:[=(]|to\b)?\s*+')"
 _GIVES_ACCESS = (
     r"(?:(?:create|alter)\s++(?:(?!table\b|view\b|function\b|proc)\w++\s++){0,3}?"
     r"(?:user|role|login|secret|stage|server|database|integration|credential|connection|catalog|system|session|key)"
@@ -22,9 +24,11 @@ _BEFORE_CREDENTIAL = re.compile(
     rf"""(?:
         \bidentified\s++(?:by|with)\b
       | \bcredentials\s*+=?\s*+\((?=[^()]*=\s*+[^'\s])
+      | \b(?:create|alter)\s++(?:or\s++replace\s++)?(?:user|role|login)\b[^;]{{0,2000}}?\bpassword\b{_UNQUOTED}
+      | \b(?:begin|then|else|do|loop)\s++set\s++password\b
       | {_OPENING}(?:
             conn(?:ect)?\b | def(?:ine)?\b | set\s++password\b
-          | {_GIVES_ACCESS}[^;]{{0,2000}}?{SECRET_WORD}\w*+(?!\s*+(?:[=(]|to\b)?\s*+')
+          | {_GIVES_ACCESS}[^;]{{0,2000}}?{SECRET_WORD}\w*+{_UNQUOTED}
           | set\s++(?:(?:session|local|global)\s++)?[\w.:-]{{0,200}}?{SECRET_WORD}[\w.-]*+\s*+(?:=|to\b)(?!\s*+['(])
         )
     )(?P<value>[^;]*)""",
@@ -41,7 +45,7 @@ def without_credentials(location: str) -> str:
     >>> [without_credentials(each) for each in ("s3://me:pw@b/c", "md:shop?token=t", "host=h password=p")]
     ['s3://b/c', 'md:shop', 'host=h']
     """
-    return _OPTIONS.sub("", _USER.sub("", location))
+    return _OPTIONS.sub("", _USER.sub(lambda found: "" if found[0].endswith("@") else found[0], location))
 
 
 def without_bare_credentials(masked: str) -> str:
