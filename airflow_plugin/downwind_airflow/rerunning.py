@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from downwind.client.hosting import Host
-from downwind.client.rerunning import REQUEST_LIFE
+from downwind.client.rerunning import REQUEST_LIFE, still_owed
 from downwind.model.moment import now
 from downwind.store import catalog, dbt, reruns
 from downwind.store.reruns import Rerun, RerunState
@@ -19,14 +19,14 @@ def attend(host: Host, metadata: Metadata) -> None:
         models = filter(None, (catalog.job_id(db, job) for job in dbt.known(db, (each.job for each in asked))))
         tasks = {model.name: sorted(model.after or ()) for model in catalog.jobs_by_id(db, models).values()}
     for request in asked:
-        state, message = _start(metadata, request, tasks.get(request.job, [request.job]))
+        state, message = _start(host, metadata, request, tasks.get(request.job, [request.job]))
         with host.write() as db:
             reruns.answer(db, request.id, state, message)
 
 
-def _start(metadata: Metadata, request: Rerun, jobs: list[str]) -> tuple[RerunState, str]:
+def _start(host: Host, metadata: Metadata, request: Rerun, jobs: list[str]) -> tuple[RerunState, str]:
     found = [
-        task_instance
+        (task_instance, (run_id, instance))
         for job in jobs
         for run_id, instance in request.runs
         # A DAG that was waiting for an asset has no run of its own to repeat. The repair has started one, or will.
@@ -38,9 +38,10 @@ def _start(metadata: Metadata, request: Rerun, jobs: list[str]) -> tuple[RerunSt
             RerunState.REFUSED,
             "Airflow has no run of it to repeat. If an asset starts its DAG, that run may be next.",
         )
-    if metadata.is_paused(found[0].dag_id):
-        return RerunState.REFUSED, f"The DAG {found[0].dag_id} is paused. Unpause it first."
-    ended = [task_instance for task_instance in found if task_instance.state in ENDED]
+    if metadata.is_paused(dag_id := found[0][0].dag_id):
+        return RerunState.REFUSED, f"The DAG {dag_id} is paused. Unpause it first."
+    owed = still_owed(host, request)
+    ended = [task_instance for task_instance, run in found if task_instance.state in ENDED and run in owed]
     if not ended:
         return RerunState.STARTED, "It is already on its way."
     never_ran = {other.id: other for task_instance in ended for other in _never_ran_behind(metadata, task_instance)}

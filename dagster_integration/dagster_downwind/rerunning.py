@@ -8,7 +8,7 @@ from dagster import RunRequest
 
 from dagster_downwind.launching import is_under_way, launch, unit_of
 from dagster_downwind.location import Location
-from downwind.client.rerunning import REQUEST_LIFE
+from downwind.client.rerunning import REQUEST_LIFE, still_owed
 from downwind.errors import HostError
 from downwind.model.moment import now
 from downwind.store import reruns
@@ -38,15 +38,16 @@ def _start(location: Location, request: Rerun) -> list[RunRequest] | None:
     found = []
     for run_id, instance in request.runs:
         work = (run := location.instance.get_run_by_id(run_id)) and location.work(run)
-        found += [(work, unit)] if work and (unit := unit_of(work, request.job, instance)) else []
+        found += [(work, unit, (run_id, instance))] if work and (unit := unit_of(work, request.job, instance)) else []
     if not found:
         raise HostError("Dagster no longer has the run to repeat. Materialize or launch it there.")
     # Runs of several jobs are split between the sensors. The plan is made anew for what is left.
     if not location.launches(found[0][0].run.job_name):
         return None
-    requests = []
-    for work, unit in found:
-        if location.launches(work.run.job_name) and not is_under_way(location, work, unit):
+    idle = [(work, unit, asked) for work, unit, asked in found if not is_under_way(location, work, unit)]
+    requests, owed = [], still_owed(location.host, request)
+    for work, unit, asked in idle:
+        if asked in owed and location.launches(work.run.job_name):
             # The ops behind a failed one never ran, and may leave no mark that would bring them into the plan.
             failed = unit.key is None and work.run.is_failure
             units = [unit, *(other for other, _ in work.behind([unit], whole_step=True) if failed)]

@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime
 
 import pytest
+from tests.reruns import ask_to_rerun
 
 pytestmark = pytest.mark.airflow
 
@@ -102,11 +103,16 @@ def test_tasks_behind_a_failure_are_held_and_recover_runs_them_in_order(airflow)
         assert airflow.run("behind", "two") == "failed"
     airflow.settles(airflow.plan, ["behind.first", "behind.second"])
     assert airflow.failing() == ["behind.first"]
+    second = airflow.client.recovery_plan()[1]
 
     done = airflow.downwind("recover", "--run", "--json")
     assert (done.returncode, json.loads(done.stdout)["plan"]) == (0, [])
     assert airflow.finish("behind", "two") == "success"
     assert airflow.task("behind.second", "two")["try_number"] == 1
+
+    answer = ask_to_rerun(airflow.store, second)  # as if Airflow had run it between the request and the tick
+    airflow.settles(answer, "It is already on its way.")
+    assert [airflow.task("behind.second", "two")[key] for key in ("state", "try_number")] == ["success", 1]
 
 
 def test_states_set_by_a_person_are_followed(airflow):

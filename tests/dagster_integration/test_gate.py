@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import dagster as dg
 import pytest
 from tests.dagster_integration.conftest import built
+from tests.reruns import ask_to_rerun
 
 from dagster_downwind import DagsterDownwindTranslator, DownwindResource, internals, with_downwind
 from downwind import HostError, InputError
@@ -40,6 +41,17 @@ def test_holds_in_several_runs_resume_in_order_and_a_manual_run_takes_the_place_
     broken.clear()
     shop.run("a", "d")
     assert [shop.tick() for _ in range(3)] == [[["b"]], [["c"]], []]
+
+
+def test_a_request_to_recover_runs_only_what_is_still_to_be_rebuilt(project, make, broken):
+    shop = project(assets=[make("a"), make("b")])
+    broken.update("ab")
+    shop.run()
+    for step in shop.client.recovery_plan():
+        ask_to_rerun(shop.store, step)
+    broken.clear()
+    shop.run("a")
+    assert [shop.tick(), shop.tick(), shop.failing()] == [[["b"]], [], []]
 
 
 def test_a_warning_shows_in_the_log_an_observation_and_the_materialization(project, make, broken):

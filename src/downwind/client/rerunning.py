@@ -9,12 +9,15 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
+from sqlalchemy import Connection
+
 from downwind.client import terrain
 from downwind.client.actors import actor
 from downwind.client.hosting import LEASE, Host
 from downwind.client.overview import recovery_plan
 from downwind.errors import HostError
 from downwind.gate.wording import explain
+from downwind.model.incident import Mark
 from downwind.model.moment import now, show_duration
 from downwind.model.partition import parse_partition
 from downwind.model.run import Run, Status
@@ -63,6 +66,19 @@ def run_plan(host: Host, *, include_non_writers: bool, timeout: timedelta, reaso
                 attempts[step.job] = _MOST_ATTEMPTS
 
 
+def still_owed(host: Host, request: reruns.Rerun) -> set[tuple[str, str]]:
+    """Those of its runs that the host has not rebuilt by itself since the plan was made.
+
+    Ask this after the host's own state: a success is recorded here first, so one that ends in between is not missed.
+    """
+    with host.read() as db:
+        return {(mark.host_run, mark.instance) for mark in _left_by(db, request.job)} & set(request.runs)
+
+
+def _left_by(db: Connection, job: str) -> list[Mark]:
+    return marks.near(db, (), filter(None, [catalog.job_id(db, job)]))
+
+
 def _obstacle(host: Host, step: Step, *, include_non_writers: bool) -> str:
     if not step.host:
         return "No orchestrator reports this job. Run it yourself."
@@ -103,7 +119,7 @@ def _rerun(host: Host, step: Step, timeout: timedelta, reason: str) -> Iterator[
 
 def _ending(host: Host, step: Step, started: datetime) -> Progress | None:
     with host.read() as db:
-        standing = marks.near(db, (), filter(None, [catalog.job_id(db, step.job)]))
+        standing = _left_by(db, step.job)
         last = events.last_of_job(db, step.job, started)
     if not standing:
         return Progress(step.job, Result.REBUILT)

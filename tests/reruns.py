@@ -1,0 +1,16 @@
+from downwind.model.moment import now
+from downwind.store import reruns
+from downwind.store.database import Database, store_url
+
+
+def ask_to_rerun(store, step):
+    """Leaves the request that `recover --run` would, and returns a function that reads the host's answer."""
+    database = Database(store_url(store))
+    with database.write() as db:
+        id_ = reruns.ask(db, step, "tester", now())
+
+    def answer():
+        with database.read() as db:
+            return reruns.get(db, id_).message
+
+    return answer
