@@ -101,6 +101,21 @@ def test_copy_names_the_spools_and_never_the_password(downwind, sqlite_store, po
     assert not Path("missing.db").exists()
 
 
+@pytest.mark.parametrize(
+    ("words", "named_by"),
+    [
+        ("no/folder.db", "the TARGET argument"),
+        ("missing.db new.db", "the SOURCE argument"),
+        ("notes.txt new.db", "the SOURCE argument"),
+    ],
+)
+def test_copy_says_which_of_its_stores_is_wrong(downwind, client, words, named_by):
+    client.record("load")
+    Path("notes.txt").write_text("This is no database, however it is opened.")
+    done = downwind("db", "copy", *words.split())
+    assert (f"Check {named_by}" in done.err, "DOWNWIND_STORE" in done.err) == (True, False)
+
+
 def test_a_write_during_a_copy_is_a_problem_unless_it_is_a_backup(downwind, client, monkeypatch):
     client.record("load")
     add = copying._add

@@ -14,6 +14,8 @@ from downwind.model.words import count
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
+    from downwind.store.database import Database
+
 app = typer.Typer(name="db", help="Upgrade, copy or prune the store.", no_args_is_help=True)
 
 
@@ -55,8 +57,8 @@ def copy(
         raise InputError("Give the new store, or the old and the new: downwind db copy [SOURCE] TARGET")
     host, new = session(context).host(), store_url(stores[-1])
     old = store_url(stores[0]) if stores[1:] else host.database.url
-    _must_exist(old)
-    copied = copying.copy(Database(old, migrate=False), Database(new, migrate=False))
+    source = _existing(old, "the SOURCE argument") if stores[1:] else _existing(old)
+    copied = copying.copy(source, Database(new, migrate=False, named_by="the TARGET argument"))
     old_spool, new_spool = Spool(old) if stores[1:] else host.spool, Spool(new)
     spooled = len(old_spool.waiting())
     if as_json:
@@ -94,7 +96,7 @@ def prune(
     from downwind.store import audit
 
     host = session(context).host()
-    _must_exist(host.database.url)
+    _existing(host.database.url)
     pruned = pruning.prune(host, dry_run=dry_run)
     total = count(sum(pruned.rows.values()), "row")
     if pruned.rows and not dry_run:
@@ -109,14 +111,12 @@ def prune(
     return rows([table, f"{number:,}"] for table, number in sorted(pruned.rows.items()))
 
 
-def _must_exist(store: URL) -> None:
+def _existing(store: URL, named_by: str = "--store or DOWNWIND_STORE") -> Database:
     """Using any other database would make a store in it."""
     from downwind.store.database import Database, is_missing, shown
 
     if is_missing(store):
-        raise InputError(f"There is no store at {store.database}. Name it with --store or DOWNWIND_STORE.")
-    if Database(store, migrate=False).format() is None:
-        raise InputError(
-            f"There is no store in {shown(store)}: it has none of Downwind's tables. "
-            "Name the store with --store or DOWNWIND_STORE."
-        )
+        raise InputError(f"There is no store at {store.database}. Check {named_by}.")
+    if (database := Database(store, migrate=False, named_by=named_by)).format() is None:
+        raise InputError(f"There is no store in {shown(store)}: it has none of Downwind's tables. Check {named_by}.")
+    return database

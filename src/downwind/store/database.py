@@ -69,14 +69,20 @@ class Database:
     """Writers take turns. `timeout` is how many seconds one waits for its turn, or for a server that is silent.
 
     The first transaction creates or migrates the store, unless `migrate` is off. Each one refuses a newer format.
-    A task has an `allowance`, which all its waiting comes out of.
+    A task has an `allowance`, which all its waiting comes out of. An error sends the reader to `named_by`.
     """
 
     def __init__(
-        self, url: URL, timeout: float = 30, *, migrate: bool = True, allowance: Allowance | None = None
+        self,
+        url: URL,
+        timeout: float = 30,
+        *,
+        migrate: bool = True,
+        allowance: Allowance | None = None,
+        named_by: str = "DOWNWIND_STORE",
     ) -> None:
         self.url, self._timeout, self._pid = url, timeout, os.getpid()
-        self._migrate, self._allowance = migrate, allowance
+        self._migrate, self._allowance, self._named_by = migrate, allowance, named_by
         self._sqlite = url.get_backend_name() == "sqlite"
         self._engine = self._create_engine()
         weakref.finalize(self, _dispose, self._engine, self._pid)
@@ -238,7 +244,7 @@ class Database:
         elif code == sqlite3.SQLITE_NOTADB:
             fix = "this is the right file"
         return StoreError(
-            f"Cannot use the store {shown(self.url)}: {_first_line(cause)}. Check DOWNWIND_STORE, and that {fix}."
+            f"Cannot use the store {shown(self.url)}: {_first_line(cause)}. Check {self._named_by}, and that {fix}."
         )
 
 
