@@ -57,6 +57,13 @@ class RowCount(NamedTuple):
     rows: int
 
 
+class InputPartitions(NamedTuple):
+    """The partitions of one input that a run reads, as its host reports them."""
+
+    dataset: Dataset
+    partitions: tuple[Partition, ...] | None  # None means all of them
+
+
 class Fault(NamedTuple):
     """What a failed check found."""
 
@@ -87,6 +94,7 @@ class Run:
     rows: tuple[RowCount, ...] = ()
     verdict_seconds: float | None = None  # how long the gate took to decide on it
     refused: bool = False  # it failed because a policy did not let it start
+    input_partitions: tuple[InputPartitions, ...] = ()  # of any other input, it reads the same partition as its own
 
     def covers(self, instance: str) -> bool:
         """A run that names no instance speaks for them all."""
