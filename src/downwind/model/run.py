@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ class Job:
     owner: str = ""
     after: frozenset[str] | None = None  # the jobs that its host runs first; None leaves what is known
     never_held: bool = False  # a teardown, or a task that expects a failure before it
+    interval: timedelta | None = None  # the longest gap between runs in its schedule; None leaves what is known
 
 
 class JobFlow(NamedTuple):
