@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, Text, bindparam, cast, delete, func, or_, select, update
 
@@ -24,7 +24,8 @@ _SCHEMAS = _DATASETS_BY_NAME.add_columns(datasets.c["columns"]).where(datasets.c
 _SEEN_SCHEMAS = _SCHEMAS.add_columns(datasets.c.columns_at).where(datasets.c.columns_at.is_not(None))
 _ENDING = select(datasets.c.namespace, datasets.c.name).where(datasets.c.leaf.in_(AMONG))
 _JOB_IDS = select(jobs.c.name, jobs.c.id).where(jobs.c.name.in_(AMONG))
-_JOBS_BY_ID = select(*jobs.c["id", "name", "host", "owner", "after", "never_held"]).where(jobs.c.id.in_(AMONG))
+_JOBS = select(*jobs.c["id", "name", "host", "owner", "after", "never_held", "interval_seconds"])
+_JOBS_BY_ID = _JOBS.where(jobs.c.id.in_(AMONG))
 _JOB = select(jobs).where(jobs.c.id == OF_JOB)
 _SET_JOB = update(jobs).where(jobs.c.id == OF_JOB)
 _SET_DATASET = update(datasets).where(datasets.c.id == bindparam("dataset"))
@@ -137,6 +138,8 @@ def describe_job(db: Connection, id_: int, job: Job) -> bool:
     after = row.after if job.after is None else sorted(job.after)
     values = {"host": job.host, "owner": job.owner, "after": after, "never_held": job.never_held}
     values |= {"gone_at": None, "retired_at": None}
+    if job.interval is not None:
+        values["interval_seconds"] = round(job.interval.total_seconds())
     if any(getattr(row, name) != value for name, value in values.items()):
         db.execute(_SET_JOB, {"of_job": id_, **values})
     return bool(after != row.after)
@@ -147,7 +150,7 @@ def jobs_by_id(db: Connection, ids: Iterable[int]) -> dict[int, Job]:
 
 
 def find_jobs(db: Connection, ending: str = "") -> list[Job]:
-    query = select(jobs).where(func.lower(jobs.c.name).endswith(ending.lower(), autoescape=True))
+    query = _JOBS.where(func.lower(jobs.c.name).endswith(ending.lower(), autoescape=True))
     return [_job(row) for row in db.execute(query.where(jobs.c.retired_at.is_(None)).order_by(jobs.c.name))]
 
 
@@ -181,5 +184,6 @@ def _noted(db: Connection, rows: Iterable[AnyRow]) -> dict[int, Dataset]:
 
 
 def _job(row: AnyRow) -> Job:
-    _, name, host, owner, after, never_held, *_ = row
-    return Job(name, host, owner, frozenset(after), never_held)
+    _, name, host, owner, after, never_held, seconds = row
+    interval = None if seconds is None else timedelta(seconds=seconds)
+    return Job(name, host, owner, frozenset(after), never_held, interval)

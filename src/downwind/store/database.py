@@ -20,7 +20,7 @@ from downwind.store import memo
 from downwind.store.allowance import Allowance
 from downwind.store.compiled import COMPILED
 
-FORMAT = "0001"
+FORMAT = "0002"
 """The newest migration."""
 
 VERSION_TABLE = "dw_version"

@@ -94,7 +94,7 @@ def populate(store):
         client.override("marketing.mailing", "2d", reason="it is urgent")
     with later():
         receive(host, [_openlineage_event()])
-        facts = Job("finance.revenue", "test", "finance", frozenset({"staging.orders"}))
+        facts = Job("finance.revenue", "test", "finance", frozenset({"staging.orders"}), interval=timedelta(days=1))
         starting = Run(
             facts.name, Status.RUNNING, START + timedelta(hours=6), run_id="1", host_run="daily", facts=facts
         )

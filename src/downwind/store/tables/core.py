@@ -35,6 +35,7 @@ jobs = Table(
     required("never_held", Boolean),
     Column("gone_at", Instant),
     Column("retired_at", Instant),
+    Column("interval_seconds", BigInteger),  # the longest gap between runs in its schedule
     Index("dw_jobs_name", "name", unique=True),
 )
 

@@ -94,5 +94,6 @@ scripts = Table(
     required("at", Instant),
     required("digests", Json),  # of its statements
     required("sql"),  # without literals or comments
+    Column("literals", Json),  # keyed digests of its literals, and how often each has changed
     Index("dw_scripts_dataset", "dataset_id", "job_id", "instance", "at"),
 )

@@ -1,0 +1,38 @@
+"""Add job intervals and digests of literals, and remove the secrets that format 0001 could hold."""
+
+import json
+
+import sqlalchemy as sa
+from alembic import op
+
+from downwind.config.publishing import without_secrets
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    db = op.get_bind()
+    op.add_column("dw_jobs", sa.Column("interval_seconds", sa.BigInteger(), nullable=True))
+    op.add_column("dw_scripts", sa.Column("literals", sa.JSON(), nullable=True))
+    if db.dialect.name == "sqlite":
+        db.exec_driver_sql("PRAGMA secure_delete = ON")  # Otherwise deleted text stays in the file's free pages.
+    # This table is a cache. Its keys were plain digests of SQL, from which a literal could be guessed.
+    db.execute(sa.delete(sa.table("dw_resolutions")))
+    _remove_published_secrets(db)
+
+
+def _remove_published_secrets(db: sa.Connection) -> None:
+    """Remove the secrets of alert addresses from the published configuration and from the outbox."""
+    settings = sa.table("dw_settings", sa.column("name"), sa.column("value"))
+    outbox = sa.table("dw_outbox", sa.column("reached", sa.JSON), sa.column("body"))
+    is_configuration = settings.c.name == "configuration"
+    written = json.loads(db.scalar(sa.select(settings.c.value).where(is_configuration)) or "{}")
+    public = without_secrets(written)
+    if public != written:
+        db.execute(sa.update(settings).where(is_configuration).values(value=json.dumps(public)))
+    if (page := written.get("page_url")) and page != public["page_url"]:
+        body = sa.func.replace(outbox.c.body, page.rstrip("/"), public["page_url"].rstrip("/"))
+        db.execute(sa.update(outbox).values(body=body))
+    # A password could be guessed from the digest of its address. At worst a waiting alert is sent twice.
+    db.execute(sa.update(outbox).values(reached=[]))
