@@ -18,6 +18,7 @@ from downwind.sql.sqlite_quotes import placed_as_values, with_qualifiers_as_name
 PART = r'(?:"\d+"|[\w$#@]++(?>(?:-(?!-)\w++)*))'
 NAME = rf"{PART}(?>(?:\s*\.{{1,2}}\s*{PART})*)\*?"
 STRING = r"'\d+'"
+QUOTED_NAME = re.compile(r'"\d+"')
 WITHHELD = "?"
 """The name that stored SQL has for double-quoted text which may have been a string."""
 
@@ -93,6 +94,7 @@ class Script:
         self.dialect = dialect
         self.quoted: list[Quoted] = []
         self.written: list[str] = []  # each of those as the SQL has it
+        self._names: set[str] = set()  # the parts of each name that was asked for
         self._syntax = _syntax(dialect)
         self._sql = _without_client_syntax(sql.lstrip("\ufeff"), dialect)
         self._unbalanced = False
@@ -210,6 +212,15 @@ class Script:
     def is_dollar_quoted(self, mark: str) -> bool:
         return self.quoted[int(mark[1:-1])].dollar
 
+    def is_double_quoted(self, mark: str) -> bool:
+        number = int(mark[1:-1])
+        return number < len(self.written) and self.written[number][0] == '"'
+
+    def take_names(self) -> set[str]:
+        """Return the text that `parts` has read as a name since the last call, in lower case."""
+        names, self._names = self._names, set()
+        return names
+
     def quote_name(self, name: str) -> str:
         """Masks one more quoted name."""
         return self._mark('"', Quoted(name))
@@ -224,6 +235,9 @@ class Script:
                 parts += [(piece, True) for piece in self.content(part.rstrip("*")).split(".")]
             else:
                 parts.append((self.content(part.rstrip("*")), True))
+        self._names.update(part.lower() for part, _ in parts)
+        self._names.update(word for part, quoted in parts if not quoted for word in re.findall(r"[\w$]+", part.lower()))
+        self._names.update(self.content(mark).lower() for mark in QUOTED_NAME.findall(name))
         return parts
 
     def column(self, name: str) -> str:
