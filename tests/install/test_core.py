@@ -100,7 +100,8 @@ def test_the_commands_work_with_neither_host(core):
 def test_a_command_names_the_extra_that_it_lacks(core, extra, arguments):
     done = core.run("downwind", *arguments, code=None)
     assert done.returncode in (2, 3)
-    assert re.fullmatch(rf"Error: .* To add it: uv pip install 'downwind\[{extra}\]' --python .*\n", done.stderr)
+    assert re.fullmatch(rf"Error: .* the {extra} extra.* To add it: uv pip install '.+' --python .*\n", done.stderr)
+    assert "downwind[" not in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -109,7 +110,8 @@ def test_a_command_names_the_extra_that_it_lacks(core, extra, arguments):
 )
 def test_an_import_names_the_host_that_it_lacks(core, extra, statement):
     last = core.run("python", "-c", statement, code=1).stderr.splitlines()[-1]
-    assert last.startswith("ImportError: ") and f"pip install 'downwind[{extra}]'" in last
+    assert last.startswith("ImportError: ") and f"the {extra} extra" in last
+    assert "pip install '" in last and "downwind[" not in last
 
 
 def test_the_command_that_is_named_adds_the_extra_to_this_very_copy(tmp_path, wheel):
