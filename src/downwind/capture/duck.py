@@ -130,7 +130,12 @@ def _as_its_caller(describe: Callable[..., Iterator[Heard]], original: Callable[
         caller = sys._getframe().f_back
         globals_, locals_ = (caller.f_globals, dict(caller.f_locals)) if caller else ({}, {})
         heard = wire.describe(describe, (ChainMap(locals_, globals_), *args), kwargs)
-        result = eval(_CALL, globals_, {**locals_, "__downwind_call__": functools.partial(original, *args, **kwargs)})
+        call = functools.partial(original, *args, **kwargs)
+        try:
+            result = eval(_CALL, globals_, {**locals_, "__downwind_call__": call})
+        except BaseException:
+            wire.tell_failure(heard, getattr(original, "__name__", ""))
+            raise
         wire.tell(heard)
         return result
 

@@ -17,11 +17,18 @@ from downwind.model.dataset import Dataset
 class Drivers:
     """Tells `sink` of each statement that a driver ran, and keeps track of which names in them are not tables.
 
-    With `files`, it tells of those too when the listening ends.
+    With `files`, it tells of those too when the listening ends. `failed` takes the arguments of `Notebook.failed`
+    for each call that raised.
     """
 
-    def __init__(self, sink: Callable[[Address, str, int | None], None], *, files: bool = False) -> None:
-        self._sink = sink
+    def __init__(
+        self,
+        sink: Callable[[Address, str, int | None], None],
+        failed: Callable[[Address, str, bool], None] | None = None,
+        *,
+        files: bool = False,
+    ) -> None:
+        self._sink, self._failed = sink, failed
         self._files = Files() if files else None
         self._frames: dict[Address, set[str]] = defaultdict(set)
         self._tables: dict[Address, set[str]] = defaultdict(set)
@@ -54,6 +61,10 @@ class Drivers:
                 self._files.note(heard)
             return
         self._frames[heard.address] |= heard.frames
+        if heard.failed:
+            if self._failed:
+                self._failed(heard.address, heard.sql, heard.repeated)
+            return
         if heard.address.kind == "duckdb":
             self._tables[heard.address] |= bare_names(heard.sql) - heard.frames
         self._sink(heard.address, heard.sql, heard.rows)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
+from downwind.capture.failures import possibly_committed
+from downwind.client.assembly import Statement
 from downwind.model.dataset import Dataset
+from downwind.model.flow import Warehouse
 
 MAX_STATEMENTS = 2000
 MAX_DATASETS = 2000
@@ -29,6 +32,7 @@ class Notebook(Generic[Origin]):
     def __init__(self) -> None:
         self._statements: dict[tuple[Origin, str], str] = {}
         self._rows: dict[tuple[Origin, str], int | None] = {}
+        self._failed: dict[tuple[Origin, str, bool], str] = {}
         self.reads: set[Dataset] = set()
         self.writes: set[Dataset] = set()
         self.overflowed = False
@@ -54,6 +58,20 @@ class Notebook(Generic[Origin]):
             self._rows[key] = None if rows is None or before is None else before + rows
         else:
             self.overflowed |= key not in self._statements
+
+    def failed(self, origin: Origin, sql: str, repeated: bool = False) -> None:
+        """Note a call that raised. `repeated` means that any of its statements may have run to its end."""
+        if len(self._failed) < MAX_STATEMENTS:
+            self._failed.setdefault((origin, _shape(sql), repeated), sql)
+
+    def possibly_committed(self, warehouse_of: Callable[[Origin], Warehouse]) -> tuple[Statement, ...]:
+        """Return the parts of the failed calls that may have taken effect. A run that succeeds leaves them out."""
+        found = []
+        for (origin, _, repeated), sql in list(self._failed.items()):
+            warehouse = warehouse_of(origin)
+            if part := sql if repeated else possibly_committed(sql, warehouse.dialect):
+                found.append(Statement(warehouse, part))
+        return tuple(found)
 
     def touched(self, dataset: Dataset, *, written: bool) -> None:
         known, undated = self.writes if written else self.reads, dataset.undated()

@@ -160,7 +160,12 @@ def _noting(original: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(original)
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        result = original(self, *args, **kwargs)
+        try:
+            result = original(self, *args, **kwargs)
+        except BaseException:
+            with suppress(Exception):
+                wire.tell_failure([Heard(self.connection._downwind[0], args[0])], original.__name__)
+            raise
         address, told = getattr(self.connection, "_downwind", _UNTAPPED)
         if address and (sink := wire.sink) and told.get(args[0]) is not sink:
             if len(told) < MAX_STATEMENTS and len(args[0]) <= _LONGEST_KEPT:

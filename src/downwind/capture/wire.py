@@ -19,6 +19,7 @@ ROWS = "downwind_rows"
 """In a statement that stands for a driver's own call, the rows that came from the task's code."""
 
 _NEAR = 12
+_REPEATING_METHODS = ("executemany", "insert_rows_json")
 
 
 class Heard(NamedTuple):
@@ -26,6 +27,8 @@ class Heard(NamedTuple):
     sql: str
     frames: frozenset[str] = frozenset()  # names in the SQL that are the task's own variables, not tables
     rows: int | None = None
+    failed: bool = False
+    repeated: bool = False  # the call runs the statement once for each set of parameters
 
 
 class Opened(NamedTuple):
@@ -46,7 +49,7 @@ class Wire:
         self.sink: Callable[[Heard | Opened], None] | None = None
 
     def tap(self, owner: Any, name: str, describe: Describe, *, counts: bool = False) -> None:
-        """Tell the sink of each call of a method that succeeds. `describe` takes the method's arguments.
+        """Tell the sink of each call of a method. `describe` takes the method's arguments.
 
         `counts` says that it is a cursor's, which knows how many rows it wrote by the time that it returns.
         """
@@ -56,14 +59,22 @@ class Wire:
         @functools.wraps(original)
         def tapped(*args: Any, **kwargs: Any) -> Any:
             heard = self.describe(describe, args, kwargs)
-            result = original(*args, **kwargs)
+            try:
+                result = original(*args, **kwargs)
+            except BaseException:
+                self.tell_failure(heard, name)
+                raise
             self.tell(heard, args[0] if counts else None)
             return result
 
         @functools.wraps(original)
         async def awaited(*args: Any, **kwargs: Any) -> Any:
             heard = self.describe(describe, args, kwargs)
-            result = await original(*args, **kwargs)
+            try:
+                result = await original(*args, **kwargs)
+            except BaseException:
+                self.tell_failure(heard, name)
+                raise
             self.tell(heard, args[0] if counts else None)
             return result
 
@@ -83,6 +94,11 @@ class Wire:
                     sink(
                         each._replace(rows=count_of(cursor)) if cursor is not None and isinstance(each, Heard) else each
                     )
+
+    def tell_failure(self, heard: Iterable[Heard | Opened], method: str) -> None:
+        """Tell the sink of the statements of a call that raised, since part of them may be committed."""
+        repeated = method in _REPEATING_METHODS
+        self.tell(each._replace(failed=True, repeated=repeated) for each in heard if isinstance(each, Heard))
 
 
 def stack() -> Iterator[FrameType]:
