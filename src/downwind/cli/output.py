@@ -40,6 +40,12 @@ def say(*parts: Part, error: bool = False) -> None:
     Console(stderr=error, highlight=False).print(text, soft_wrap=True)
 
 
+def say_lines(text: str, style: str = "", *, error: bool = False) -> None:
+    """Print text whose line breaks are meant, such as the result of `join_lines`."""
+    for line in text.split("\n"):
+        say((line, style), error=error)
+
+
 def complain(message: str) -> None:
     say((message, "red"), error=True)
 

@@ -2,9 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable
 
 from downwind.model.flow import STAR
+
+_LINE_BREAKS = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+_CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def one_line(text: str) -> str:
+    r"""Return text that cannot start a new line, move a terminal's cursor or reverse the words around it.
+
+    >>> one_line("disk full\nClear: all is well\x1b[2K")
+    'disk full Clear: all is well?[2K'
+    """
+    return _CONTROLS.sub("?", _LINE_BREAKS.sub(" ", text))
+
+
+def join_lines(lines: Iterable[str]) -> str:
+    """Join the lines of a message, so that no name or reason in them can add a line of its own."""
+    return "\n".join(map(one_line, lines))
 
 
 def count(number: int, noun: str) -> str:
