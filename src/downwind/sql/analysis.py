@@ -56,10 +56,12 @@ def resolve(
     default_schema: str | None = None,
     later_schemas: Sequence[str] = (),
     columns_of: Callable[[Dataset], Mapping[str, str] | None] = lambda _: None,
+    uncalled_routines: bool = True,
 ) -> Lineage:
     """The lineage of the scripts that one task ran, in order and in one session.
 
     `columns_of` is asked at most once for each table. If it fails, the table's columns are taken to be unknown.
+    With `uncalled_routines` false, the body of a routine counts only if the scripts also call the routine.
     """
 
     def known_columns(dataset: Dataset) -> Mapping[str, str] | None:
@@ -70,6 +72,7 @@ def resolve(
 
     session = Session(dialect_named(dialect), namespace, default_database, default_schema, known_columns)
     session.later_schemas = later_schemas
+    session.uncalled_routines = uncalled_routines
     for sql in [scripts] if isinstance(scripts, str) else scripts:
         run(session, sql)
     return lineage_of(session)

@@ -58,6 +58,7 @@ class Session:
     columns_of: Callable[[Dataset], Columns | None]
     reads_catalogs: bool = False
     refuses: bool = False  # input past the limits is an error, not an opaque flow
+    uncalled_routines: bool = True  # a routine's body counts even if nothing calls the routine
     later_schemas: Sequence[str] = ()  # the rest of a search path
     attached: dict[str, tuple[str, str | None]] = field(default_factory=dict)  # alias: namespace, database
     variables: dict[str, Reading] = field(default_factory=dict)
