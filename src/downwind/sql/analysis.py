@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 
 from downwind.errors import SqlError
 from downwind.model.dataset import DEFAULT_NAMESPACE, Dataset, fold
 from downwind.sql.dialects import dialect_named
 from downwind.sql.lineage import Lineage, lineage_of
 from downwind.sql.parsing import MAX_LENGTH
+from downwind.sql.redaction import redact_lineage
 from downwind.sql.schemas import GivenSchema
 from downwind.sql.scripts import run
 from downwind.sql.session import Session
 from downwind.sql.text import Script
+from downwind.sql.vocabulary import Vocabulary
 
 
 def analyze_sql(
@@ -57,13 +60,16 @@ def resolve(
     later_schemas: Sequence[str] = (),
     columns_of: Callable[[Dataset], Mapping[str, str] | None] = lambda _: None,
     uncalled_routines: bool = True,
+    vocabulary: Vocabulary | None = None,
 ) -> Lineage:
     """The lineage of the scripts that one task ran, in order and in one session.
 
     `columns_of` is asked at most once for each table. If it fails, the table's columns are taken to be unknown.
     With `uncalled_routines` false, the body of a routine counts only if the scripts also call the routine.
+    The lineage holds only names and keywords, so it can be stored. They are collected in `vocabulary`, if it is given.
     """
 
+    @cache
     def known_columns(dataset: Dataset) -> Mapping[str, str] | None:
         try:
             return columns_of(dataset)
@@ -73,9 +79,10 @@ def resolve(
     session = Session(dialect_named(dialect), namespace, default_database, default_schema, known_columns)
     session.later_schemas = later_schemas
     session.uncalled_routines = uncalled_routines
+    session.vocabulary = vocabulary = vocabulary or Vocabulary(session.dialect)
     for sql in [scripts] if isinstance(scripts, str) else scripts:
         run(session, sql)
-    return lineage_of(session)
+    return redact_lineage(lineage_of(session), vocabulary, known_columns)
 
 
 def strip_sql(sql: str, dialect: str | None = None) -> str:

@@ -22,6 +22,8 @@ def follow(statement: Statement, masked: str) -> Relation:
     def attempt() -> Relation:
         tree, statement.parsed = parse(statement.script, masked.strip())
         statement.lowered, statement.called = statement.parsed.lower(), {}
+        if vocabulary := statement.session.vocabulary:
+            vocabulary.add_parsed(statement.script, masked, tree)
         return Scope(statement).query(tree)
 
     written = len(statement.session.entries)

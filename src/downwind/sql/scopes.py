@@ -146,7 +146,9 @@ class Scope:
         as_value = statement.script.loose[name]
         relations = [source.relation for scope in scopes for source in scope.sources]
         is_known = any(scope.known(name) is not None or name in scope.aliases for scope in scopes)
-        if is_known or (not as_value and any(each.get(STAR) is not None for each in relations)):
+        # Stored lineage must lose no edge, and the text is redacted before it is stored.
+        may_be_column = not as_value or statement.session.vocabulary is not None
+        if is_known or (may_be_column and any(each.get(STAR) is not None for each in relations)):
             return self.column(name)
         statement.withhold(name)
         if as_value:

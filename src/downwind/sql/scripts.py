@@ -60,7 +60,11 @@ def _run(session: Session, script: Script, parent: Statement | None, *, shown: b
         sql = parent.sql if parent and not shown else script.strip(_as_written(told))
         statement = Statement(session, script, text, sql, numbers[step.position], certain, relation_of)
         statement.depth = parent.depth + 1 if parent else 0
+        written = len(session.entries)
         _attempt(statement, parent)
+        if session.vocabulary:
+            unknown = statement.uses_unknown_table(session.entries[written:])
+            session.vocabulary.end_statement(script, _as_written(told), has_unknown_table=unknown)
 
 
 def _as_written(text: str) -> str:

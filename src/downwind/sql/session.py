@@ -13,6 +13,7 @@ from downwind.sql.ledger import TEMPORARY, Vacated, Write
 from downwind.sql.origins import Rows
 from downwind.sql.relations import Relation, Table
 from downwind.sql.secrets import without_credentials
+from downwind.sql.vocabulary import Vocabulary
 
 Columns = Mapping[str, str]
 Name = Sequence[tuple[str, bool]]
@@ -73,6 +74,7 @@ class Session:
     altered: set[Dataset] = field(default_factory=set)
     problems: dict[int, str] = field(default_factory=dict)
     withheld: bool = False  # some double-quoted text was taken for a string
+    vocabulary: Vocabulary | None = None  # collected only where the lineage is to be stored
     statements: int = 0
     length: int = 0
     _temporary: set[Dataset] = field(default_factory=set)
@@ -183,6 +185,10 @@ class Session:
                 known = {name.lower(): kind for name, kind in known.items()}
             self._columns[dataset] = known or None
         return self._columns[dataset]
+
+    def lacks_columns(self, datasets: Sequence[Dataset]) -> bool:
+        """Return whether the columns of any of these are not known so far. Nothing is looked up."""
+        return not all(map(self._columns.get, datasets))
 
     def learn(self, dataset: Dataset, columns: Columns | None, *, certain: bool) -> None:
         """Notes a table's columns after DDL. What a branch did holds for the script, and is not taught to others."""

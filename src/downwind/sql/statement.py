@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, STAR, WriteMode
-from downwind.sql.ledger import Write
+from downwind.sql.ledger import Vacated, Write
 from downwind.sql.origins import CONSTANT, Rows, Value, unnamed
 from downwind.sql.relations import GAP, UNNAMED, Item, Relation, by_name
 from downwind.sql.session import Name, Reading, Session
@@ -86,6 +86,11 @@ class Statement:
         """Makes the statement's flows opaque."""
         self.opaque = self.opaque or reason
         self.session.problems.setdefault(self.number, f"Statement {self.number} was not followed: {reason}.")
+
+    def uses_unknown_table(self, entries: Iterable[Write | Vacated]) -> bool:
+        """Return whether the statement reads or updates a table whose columns are unknown. `entries` are its own."""
+        updated = (entry.target for entry in entries if isinstance(entry, Write) and entry.mode is WriteMode.MERGE)
+        return self.session.lacks_columns([*self.sources, *updated])
 
     def withhold(self, name: str) -> None:
         """Keeps double-quoted text out of what is stored."""
