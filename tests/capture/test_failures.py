@@ -11,7 +11,7 @@ import pytest
 import sqlalchemy
 
 from downwind.capture.engines import engine_tap
-from downwind.capture.failures import possibly_committed
+from downwind.capture.failures import Failure, possibly_committed
 from downwind.capture.listening import Drivers
 from downwind.capture.naming import address_of_url, warehouse
 from downwind.capture.notebook import Notebook
@@ -54,6 +54,8 @@ def check(written, rows, *, damaged):
         (lambda db: db.sql(f"TRUNCATE t; {FAILS};"), True),
         (lambda db: db.executemany("INSERT INTO t VALUES (?)", ROWS), True),
         (lambda db: db.execute(f"{FAILS}; -- one; statement"), False),
+        (lambda db: db.execute(f"BEGIN; TRUNCATE t; {FAILS}; COMMIT"), False),
+        (lambda db: db.execute(f"TRUNCATE t; BEGIN; {FAILS}; COMMIT"), True),
         (lambda db: db.execute(f"SET threads = 1; {FAILS}"), False),
     ],
 )
@@ -62,7 +64,15 @@ def test_duckdb(call, damaged):
         db.execute(SETUP)
         with failing() as written:
             call(db)
-        check(written, db.execute("FROM t").fetchall(), damaged=damaged)
+        check(written, db.cursor().execute("FROM t").fetchall(), damaged=damaged)
+
+
+def in_a_transaction(db, end):
+    db.execute("BEGIN")
+    try:
+        db.executemany("INSERT INTO t VALUES (?)", ROWS)
+    finally:
+        end()
 
 
 @pytest.mark.parametrize(
@@ -72,6 +82,12 @@ def test_duckdb(call, damaged):
         (lambda db: db.executemany("INSERT INTO t VALUES (?)", ROWS), True),
         (lambda db: db.execute("INSERT OR FAIL INTO t VALUES (2), (NULL)"), True),
         (lambda db: db.execute("INSERT INTO t VALUES (2), (NULL)"), False),
+        (lambda db: db.executescript(f"BEGIN; DELETE FROM t; {FAILS}; COMMIT"), False),
+        (lambda db: db.executescript(f"DELETE FROM t; BEGIN; {FAILS}; COMMIT"), True),
+        (lambda db: in_a_transaction(db, db.rollback), False),
+        (lambda db: in_a_transaction(db, db.close), False),
+        (lambda db: in_a_transaction(db, db.commit), True),
+        (lambda db: in_a_transaction(db, lambda: db.execute("COMMIT")), True),
     ],
 )
 def test_sqlite(call, damaged):
@@ -115,11 +131,25 @@ def test_postgres(postgres, run):
             (HALFWAY, True),
             (f"DO $$ BEGIN TRUNCATE t; COMMIT; {FAILS}; END $$", True),
             (FAILS, False),
+            (f"TRUNCATE t; {FAILS}", False),
+            (f"BEGIN; TRUNCATE t; {FAILS}; COMMIT", False),
+            (f"DO $$ BEGIN TRUNCATE t; {FAILS}; END $$", False),
         ]:
             outside.execute(f"DROP TABLE IF EXISTS t; {SETUP}")
             with failing() as written:
                 run(url, sql)
             check(written, outside.execute("SELECT * FROM t").fetchall(), damaged=damaged)
+
+
+@pytest.mark.parametrize(("driver", "autocommit"), [(psycopg2, True), (psycopg2, False), (psycopg, False)])
+def test_many_rows_on_postgres(postgres, driver, autocommit):
+    url = postgres()
+    with psycopg.connect(url, autocommit=True) as outside:
+        outside.execute(SETUP)
+        with failing() as written, closing(driver.connect(url)) as db:
+            db.autocommit = autocommit
+            db.cursor().executemany("INSERT INTO t VALUES (%s)", ROWS)
+        check(written, outside.execute("SELECT * FROM t").fetchall(), damaged=autocommit)
 
 
 def test_sqlalchemy_with_many_rows():
@@ -145,4 +175,4 @@ def test_sqlalchemy_with_many_rows():
     ],
 )
 def test_all_of_a_text_counts_if_its_last_statement_can_fail_halfway(dialect, sql):
-    assert possibly_committed(sql, dialect) == sql
+    assert possibly_committed(sql, dialect, Failure()) == sql

@@ -134,7 +134,7 @@ def _as_its_caller(describe: Callable[..., Iterator[Heard]], original: Callable[
         try:
             result = eval(_CALL, globals_, {**locals_, "__downwind_call__": call})
         except BaseException:
-            wire.tell_failure(heard, getattr(original, "__name__", ""))
+            wire.tell_failure(heard, getattr(original, "__name__", ""), args[0] if args else None)
             raise
         wire.tell(heard)
         return result

@@ -10,23 +10,24 @@ from sqlalchemy import URL, Connection, Engine, event
 from sqlalchemy.engine import ExceptionContext
 
 from downwind.capture.counts import count_of
+from downwind.capture.failures import Failure, transaction_of
 
 
 class EngineTap:
     """Tells `sink` of each statement that succeeded, without its parameters. Our own store's are left out.
 
-    `failed` is told of each statement that raised, and whether it was run for many sets of parameters.
+    `failed` is told of each statement that raised, and how it failed.
 
     The listeners are added once and never removed, since removing one while another thread runs SQL is unsafe.
     """
 
     def __init__(self) -> None:
         self.sink: Callable[[URL, str, int | None], None] | None = None
-        self.failed: Callable[[URL, str, bool], None] | None = None
+        self.failed: Callable[[URL, str, Failure], None] | None = None
         self._listening = False
 
     def start(
-        self, sink: Callable[[URL, str, int | None], None], failed: Callable[[URL, str, bool], None] | None = None
+        self, sink: Callable[[URL, str, int | None], None], failed: Callable[[URL, str, Failure], None] | None = None
     ) -> None:
         self.sink, self.failed = sink, failed
         if not self._listening:
@@ -46,7 +47,8 @@ class EngineTap:
         with suppress(Exception):
             connection, execution, failed = context.connection, context.execution_context, self.sink and self.failed
             if failed and connection and execution and not connection.get_execution_options().get("downwind"):
-                failed(connection.engine.url, context.statement or "", execution.executemany)
+                transaction = transaction_of(connection.connection.driver_connection)
+                failed(connection.engine.url, context.statement or "", Failure(transaction, execution.executemany))
 
 
 engine_tap = EngineTap()

@@ -1,6 +1,12 @@
-"""Decide how much of a failed SQL string may have been committed."""
+"""Decide how much of a failed SQL call may have been committed."""
 
 from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from enum import Enum, auto
+from typing import Any, NamedTuple
 
 _ATOMIC_KEYWORDS = frozenset(
     {"select", "with", "from", "values", "insert", "replace", "update", "delete", "merge", "copy", "load"}
@@ -8,37 +14,99 @@ _ATOMIC_KEYWORDS = frozenset(
 )
 # These engines can keep the rows or files that a statement wrote before it failed.
 _DIALECTS_WITHOUT_ROLLBACK = ("athena", "clickhouse", "hive", "spark")
+_OLDEST_POSTGRES = 90000  # Redshift, which commits at a TRUNCATE, reports 8.0.2
+_MAY_COMMIT = re.compile(r"\b(?:commit|call)\b", re.IGNORECASE)
 
 
-def possibly_committed(sql: str, dialect: str | None) -> str:
-    """Return the statements of a failed string that may have taken effect.
+class Transaction(Enum):
+    """What is known of the transaction that a call ran in."""
+
+    UNKNOWN = auto()  # any statement may commit, as DDL does in many engines
+    PER_STATEMENT = auto()  # each statement commits, unless the text itself has a BEGIN
+    PER_CALL = auto()  # PostgreSQL under autocommit runs a whole string as one transaction
+    OPEN = auto()  # nothing commits until the text or the caller says COMMIT
+
+
+class Failure(NamedTuple):
+    """How a call failed."""
+
+    transaction: Transaction = Transaction.UNKNOWN
+    repeated: bool = False  # the call runs its statement once for each set of parameters
+
+
+def transaction_of(connection: Any, *, is_script: bool = False) -> Transaction:
+    """Return what a driver's connection shows of its transaction after a failure. Nothing is sent to the server."""
+    drivers = {kind.__module__.partition(".")[0].lstrip("_") for kind in type(connection).__mro__}
+    with suppress(Exception):
+        if drivers & {"psycopg", "psycopg2"} and connection.info.server_version >= _OLDEST_POSTGRES:
+            return Transaction.PER_CALL if connection.autocommit else Transaction.OPEN
+        if "sqlite3" in drivers:
+            # `executescript` commits first, so a transaction that is open after it began in the script.
+            return Transaction.OPEN if connection.in_transaction and not is_script else Transaction.PER_STATEMENT
+    return Transaction.PER_STATEMENT if "duckdb" in drivers else Transaction.UNKNOWN
+
+
+def possibly_committed(sql: str, dialect: str | None, failure: Failure) -> str:
+    """Return the statements of a failed call that may have taken effect.
 
     A driver does not say which statement failed, so any but the last may have run. The last one failed or never
-    started, and it counts only if it can fail halfway, as a procedure or a block can. Transactions are not followed,
-    because many engines commit at a TRUNCATE or other DDL, and a driver does not tell Redshift from PostgreSQL.
+    started, and it counts only if it can fail halfway, as a procedure or a block can. Where the transaction is known,
+    the statements that no COMMIT can have followed are left out.
 
-    >>> possibly_committed("TRUNCATE t; INSERT INTO t SELECT * FROM s;", "duckdb")
+    >>> possibly_committed("TRUNCATE t; INSERT INTO t SELECT * FROM s;", "duckdb", Failure(Transaction.PER_STATEMENT))
     'TRUNCATE t'
-    >>> possibly_committed("INSERT INTO t VALUES ('a;b')", "duckdb")
+    >>> possibly_committed("TRUNCATE t; INSERT INTO t SELECT * FROM s;", "postgres", Failure(Transaction.PER_CALL))
     ''
     """
     from downwind.sql.text import Script  # slow to import, and only a failed run needs it
 
     script = Script(sql, dialect)
-    earlier, _, last = script.masked.rstrip("; \t\r\n").rpartition(";")
-    if script.doubtful or not _is_atomic(last, dialect):
+    statements = [text for text in script.masked.split(";") if text.strip()]
+    if script.doubtful or not statements or (failure.repeated and failure.transaction is not Transaction.OPEN):
         return sql
-    return script.restore(earlier, dialect).strip("; \t\r\n")
+    uncommitted_from = _first_uncommitted(statements, failure.transaction, script.restore(statements[-1], dialect))
+    if uncommitted_from is None and not _is_atomic(statements[-1], dialect):
+        return sql
+    kept = statements[: -1 if uncommitted_from is None else uncommitted_from]
+    files = [text for text in statements[len(kept) :] if _writes_file(_words(text))]
+    return script.restore(";".join([*kept, *files]), dialect).strip()
+
+
+def _first_uncommitted(statements: Sequence[str], transaction: Transaction, last: str) -> int | None:
+    """Return where the transaction that the last statement belongs to began, or None if there may be none."""
+    if transaction is Transaction.UNKNOWN:
+        return None
+    if transaction is Transaction.PER_CALL and len(statements) == 1 and _MAY_COMMIT.search(last):
+        return None  # a procedure or a block may commit only when it is sent alone
+    always_open = transaction is not Transaction.PER_STATEMENT
+    start = 0 if always_open else None
+    for index, text in enumerate(statements[:-1]):
+        first = _words(text)[:1]
+        if first in (["commit"], ["end"]):
+            start = index + 1 if always_open else None
+        elif first in (["begin"], ["start"]) and start is None:
+            start = index
+    return start
 
 
 def _is_atomic(masked: str, dialect: str | None) -> bool:
     """Return whether the text is one statement that leaves nothing behind when it fails."""
     from downwind.sql.blocks import steps_of
-    from downwind.sql.text import Script, flatten
+    from downwind.sql.text import Script
 
-    words = flatten(masked).lower().replace("(", " ").split()
+    words = _words(masked)
     if not words or words[0] not in _ATOMIC_KEYWORDS or dialect in _DIALECTS_WITHOUT_ROLLBACK:
         return False
-    if words[1:3] == ["or", "fail"] or (words[0] == "copy" and "to" in words):
+    if words[1:3] == ["or", "fail"] or _writes_file(words):
         return False  # SQLite keeps the earlier rows of the first, and the second leaves half a file
     return len(list(steps_of(Script(masked, dialect)))) == 1  # T-SQL needs no semicolon between statements
+
+
+def _writes_file(words: Sequence[str]) -> bool:
+    return bool(words) and words[0] == "copy" and "to" in words
+
+
+def _words(masked: str) -> list[str]:
+    from downwind.sql.text import flatten
+
+    return flatten(masked).lower().replace("(", " ").split()

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from downwind.capture import drivers
 from downwind.capture.duck import bare_names
+from downwind.capture.failures import Failure
 from downwind.capture.files import Files
 from downwind.capture.naming import Address, warehouse
 from downwind.capture.wire import Heard, Opened, wire
@@ -24,7 +25,7 @@ class Drivers:
     def __init__(
         self,
         sink: Callable[[Address, str, int | None], None],
-        failed: Callable[[Address, str, bool], None] | None = None,
+        failed: Callable[[Address, str, Failure], None] | None = None,
         *,
         files: bool = False,
     ) -> None:
@@ -61,9 +62,9 @@ class Drivers:
                 self._files.note(heard)
             return
         self._frames[heard.address] |= heard.frames
-        if heard.failed:
+        if heard.failure:
             if self._failed:
-                self._failed(heard.address, heard.sql, heard.repeated)
+                self._failed(heard.address, heard.sql, heard.failure)
             return
         if heard.address.kind == "duckdb":
             self._tables[heard.address] |= bare_names(heard.sql) - heard.frames

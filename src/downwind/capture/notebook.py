@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
-from downwind.capture.failures import possibly_committed
+from downwind.capture.failures import Failure, possibly_committed
 from downwind.client.assembly import Statement
 from downwind.model.dataset import Dataset
 from downwind.model.flow import Warehouse
@@ -32,7 +32,7 @@ class Notebook(Generic[Origin]):
     def __init__(self) -> None:
         self._statements: dict[tuple[Origin, str], str] = {}
         self._rows: dict[tuple[Origin, str], int | None] = {}
-        self._failed: dict[tuple[Origin, str, bool], str] = {}
+        self._failed: dict[tuple[Origin, str, Failure], str] = {}
         self.reads: set[Dataset] = set()
         self.writes: set[Dataset] = set()
         self.overflowed = False
@@ -59,17 +59,27 @@ class Notebook(Generic[Origin]):
         else:
             self.overflowed |= key not in self._statements
 
-    def failed(self, origin: Origin, sql: str, repeated: bool = False) -> None:
-        """Note a call that raised. `repeated` means that any of its statements may have run to its end."""
+    def failed(self, origin: Origin, sql: str, failure: Failure) -> None:
+        """Note a call that raised."""
         if len(self._failed) < MAX_STATEMENTS:
-            self._failed.setdefault((origin, _shape(sql), repeated), sql)
+            self._failed.setdefault((origin, _shape(sql), failure), sql)
+
+    def mark(self) -> int:
+        """Return a position that `forget_since` can go back to."""
+        return len(self._statements)
+
+    def forget_since(self, position: int, origin: Origin) -> None:
+        """Forget the statements that first ran at this origin after the position."""
+        for key in list(self._statements)[position:]:
+            if key[0] == origin:
+                del self._statements[key]
 
     def possibly_committed(self, warehouse_of: Callable[[Origin], Warehouse]) -> tuple[Statement, ...]:
         """Return the parts of the failed calls that may have taken effect. A run that succeeds leaves them out."""
         found = []
-        for (origin, _, repeated), sql in list(self._failed.items()):
+        for (origin, _, failure), sql in list(self._failed.items()):
             warehouse = warehouse_of(origin)
-            if part := sql if repeated else possibly_committed(sql, warehouse.dialect):
+            if part := possibly_committed(sql, warehouse.dialect, failure):
                 found.append(Statement(warehouse, part))
         return tuple(found)
 

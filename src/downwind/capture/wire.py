@@ -12,6 +12,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from downwind.capture.counts import count_of
+from downwind.capture.failures import Failure, transaction_of
 from downwind.capture.naming import Address
 from downwind.model.dataset import Dataset
 
@@ -27,8 +28,7 @@ class Heard(NamedTuple):
     sql: str
     frames: frozenset[str] = frozenset()  # names in the SQL that are the task's own variables, not tables
     rows: int | None = None
-    failed: bool = False
-    repeated: bool = False  # the call runs the statement once for each set of parameters
+    failure: Failure | None = None
 
 
 class Opened(NamedTuple):
@@ -62,7 +62,7 @@ class Wire:
             try:
                 result = original(*args, **kwargs)
             except BaseException:
-                self.tell_failure(heard, name)
+                self.tell_failure(heard, name, args[0] if args else None)
                 raise
             self.tell(heard, args[0] if counts else None)
             return result
@@ -73,7 +73,7 @@ class Wire:
             try:
                 result = await original(*args, **kwargs)
             except BaseException:
-                self.tell_failure(heard, name)
+                self.tell_failure(heard, name, args[0] if args else None)
                 raise
             self.tell(heard, args[0] if counts else None)
             return result
@@ -95,10 +95,12 @@ class Wire:
                         each._replace(rows=count_of(cursor)) if cursor is not None and isinstance(each, Heard) else each
                     )
 
-    def tell_failure(self, heard: Iterable[Heard | Opened], method: str) -> None:
+    def tell_failure(self, heard: Iterable[Heard | Opened], method: str, cursor: Any) -> None:
         """Tell the sink of the statements of a call that raised, since part of them may be committed."""
-        repeated = method in _REPEATING_METHODS
-        self.tell(each._replace(failed=True, repeated=repeated) for each in heard if isinstance(each, Heard))
+        with suppress(Exception):
+            transaction = transaction_of(getattr(cursor, "connection", cursor), is_script=method == "executescript")
+            failure = Failure(transaction, method in _REPEATING_METHODS)
+            self.tell(each._replace(failure=failure) for each in heard if isinstance(each, Heard))
 
 
 def stack() -> Iterator[FrameType]:
