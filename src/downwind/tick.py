@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import json
 import logging
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import timedelta
 
 from downwind.alerts.delivery import deliver
 from downwind.alerts.raising import raise_alerts
@@ -18,19 +16,18 @@ from downwind.client.deadlines import any_promised, open_late
 from downwind.client.declaring import refine_all
 from downwind.client.hosting import Host
 from downwind.client.pruning import prune_daily
+from downwind.client.retiring import retire_gone_jobs, retire_outputs
 from downwind.errors import ConfigError, DownwindError, StoreBusyError, StoreError
 from downwind.exchange import contract_files
 from downwind.exchange.openlineage import sending
-from downwind.model.dataset import Dataset
 from downwind.model.moment import now
-from downwind.store import catalog, controls, lineage, outbox
+from downwind.store import controls, outbox
 
 log = logging.getLogger(__name__)
 
 LOOKED = "alerts looked"
 """The setting that has when alerts were last worked out, how long that took, and for which marks."""
 
-_GONE_FOR = timedelta(days=1)
 _LOOK_EVERY = 10  # seconds, while no mark changes
 
 
@@ -139,7 +136,8 @@ def _publish(host: Host, report: TickReport) -> None:
 
 def _upkeep(host: Host, report: TickReport) -> None:
     with _part(report, "retire old lineage"):
-        _retire(host, report)
+        report.retired_outputs = retire_outputs(host)
+        report.retired_jobs = retire_gone_jobs(host)
     with _part(report, "refine lineage"):
         refine_all(host)
     with _part(report, "review contracts"):
@@ -153,20 +151,3 @@ def _upkeep(host: Host, report: TickReport) -> None:
     if not report.config_error:
         with _part(report, "prune the store"):
             report.pruned = prune_daily(host)
-
-
-def _retire(host: Host, report: TickReport) -> None:
-    instant, keep = now(), host.config().gate.retire_after
-    outputs: dict[str, set[Dataset]] = defaultdict(set)
-    with host.read() as db:
-        for job, target in lineage.unwritten(db, instant - keep):
-            outputs[job].add(target)
-        gone = catalog.jobs_gone_before(db, instant - _GONE_FOR)
-    for job, targets in outputs.items():
-        with host.write() as db:
-            host.ledger(db).retire(job, instant, targets=targets)
-    for job in gone:
-        with host.write() as db:
-            host.ledger(db).retire(job, instant)
-            catalog.set_job_times(db, [job], retired_at=instant, gone_at=None)
-    report.retired_outputs, report.retired_jobs = sum(map(len, outputs.values())), len(gone)

@@ -1,0 +1,66 @@
+"""Retire outputs that are no longer written, and jobs that are gone from their host."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+from itertools import pairwise
+
+from sqlalchemy import Connection
+
+from downwind.client.hosting import Host
+from downwind.model.dataset import Dataset
+from downwind.model.moment import now
+from downwind.model.run import Status
+from downwind.store import catalog, lineage, run_log, timings, write_times
+
+_GONE_FOR = timedelta(days=1)
+_MISSED_RUNS = 2
+
+
+def retire_outputs(host: Host) -> int:
+    """Retire each output that has gone unwritten for `retire_after` and for two of its intervals. Return how many."""
+    instant, retire_after = now(), host.config().gate.retire_after
+    unwritten: dict[str, set[Dataset]] = defaultdict(set)
+    with host.read() as db:
+        for job, target in lineage.unwritten(db, instant - retire_after):
+            unwritten[job].add(target)
+        overdue = {job: _find_overdue(db, job, targets, instant, retire_after) for job, targets in unwritten.items()}
+    for job, targets in overdue.items():
+        if targets:
+            with host.write() as db:
+                host.ledger(db).retire(job, instant, targets=targets)
+    return sum(map(len, overdue.values()))
+
+
+def retire_gone_jobs(host: Host) -> int:
+    """Retire each job that has been gone from its host for a day. Return how many."""
+    instant = now()
+    with host.read() as db:
+        gone = catalog.jobs_gone_before(db, instant - _GONE_FOR)
+    for job in gone:
+        with host.write() as db:
+            host.ledger(db).retire(job, instant)
+            catalog.set_job_times(db, [job], retired_at=instant, gone_at=None)
+    return len(gone)
+
+
+def _find_overdue(
+    db: Connection, job: str, targets: set[Dataset], instant: datetime, retire_after: timedelta
+) -> set[Dataset]:
+    job_id = catalog.job_ids(db, [job])[job]
+    ends = timings.histories(db, {job: job_id})[job].ends
+    scheduled = catalog.jobs_by_id(db, [job_id])[job_id].interval or timedelta()
+    interval = max([scheduled, *(later - earlier for earlier, later in pairwise(ends))])
+    # A job that keeps failing has not given up its outputs, and their marks must stay.
+    last_runs = run_log.latest(db, job, [Status.SUCCESS, Status.FAILED, Status.HELD], instant)
+    last_tries = [run.at for run in last_runs if run.status != Status.SUCCESS]
+
+    def is_overdue(output: write_times.WriteTimes) -> bool:
+        own_interval = output.longest_retirement + retire_after if output.longest_retirement else timedelta()
+        patience = max(retire_after, _MISSED_RUNS * max(interval, own_interval))
+        return instant - max([output.last_written, *last_tries]) > patience
+
+    return {
+        target for target, output in write_times.load(db, job_id).items() if target in targets and is_overdue(output)
+    }
