@@ -34,7 +34,7 @@ def check(
                 find(db, name)
             except UnknownNameError as unknown:
                 warn([unknown])
-        warn(exploring.caveats(db, job=verdict.job))
+        warn(exploring.describe_unfollowed_sql(db, verdict.job))
     if as_json:
         say_json(verdict)
     else:

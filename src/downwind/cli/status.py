@@ -102,6 +102,8 @@ def _marked(found: Overview, incident: Incident) -> str:
     bad = dict.fromkeys(marked(mark) for mark in its if not incident.stale and mark.kind != "held")
     behind = dict.fromkeys(name for name in map(marked, its) if name not in bad)
     parts = [f"{state}: {listed(names)}" for state, names in (("bad", bad), ("behind", behind)) if names]
+    if any(step.outputs_unknown and step.job == incident.job for step in found.plan):
+        parts.append(f"its {'other ' * bool(parts)}outputs are unknown, so their readers are not held")
     return "; ".join(parts) or "it marks no dataset"
 
 
@@ -138,7 +140,10 @@ def _show_plan(plan: Sequence[Step], incidents: Sequence[Incident], *, hint: boo
     for number, step in enumerate(plan, 1):
         notes = [_WHY[step.why], *([f"partition {listed(step.partitions, 3)}"] if step.partitions else [])]
         notes += ["only appends, so a repeat may duplicate rows"] if step.appends and step.why == "inherited" else []
-        notes += [] if step.writes or step.why == "check" else ["writes nothing"]
+        if step.outputs_unknown:
+            notes.append("some of its outputs are unknown" if step.writes else "its outputs are unknown")
+        elif not step.writes and step.why != "check":
+            notes.append("it was not seen to write")
         lines.append([f"{number}.", (step.job, "bold"), "; ".join(notes)])
     rows(lines)
     if hint and any(step.host for step in plan):

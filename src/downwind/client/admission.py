@@ -15,7 +15,7 @@ from downwind.client.hosting import Host
 from downwind.client.policing import Plan, review
 from downwind.config.settings import JobSettings
 from downwind.errors import StoreBusyError, StoreError
-from downwind.gate.wording import explain
+from downwind.gate.wording import describe_unknowns, explain
 from downwind.model.moment import show_duration, show_instant
 from downwind.model.run import Run, Status
 from downwind.model.verdict import Decision, Mode, OnTimeout, Outcome, Verdict
@@ -33,7 +33,7 @@ class Admission(NamedTuple):
     go: Go
     message: str = ""
     patience: timedelta = timedelta()  # how much longer it may wait
-    clear: bool = False  # no incident reaches it, so a message is only news of its release
+    clear: bool = False  # no incident reaches it, so a message only tells of its release or of what is unknown
     refused: bool = False  # by a policy, and its failure has been recorded
 
 
@@ -84,6 +84,8 @@ def admit(
     if admission.message:
         ran_anyway = admission.go is Go.RUN and not admission.clear
         note(host, Decision(run, Outcome.WARNED if ran_anyway else outcome, admission.message))
+    elif describe_unknowns(verdict):
+        return admission._replace(message=explain(verdict))  # for the task's log alone, since nothing was decided
     return admission
 
 

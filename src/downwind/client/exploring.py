@@ -15,7 +15,7 @@ from downwind.graph import trees
 from downwind.model.dataset import Dataset, parse_dataset
 from downwind.model.flow import STAR, Column
 from downwind.model.incident import WHOLE
-from downwind.store import catalog, declarations, lineage, subgraphs, usage
+from downwind.store import catalog, declarations, lineage, subgraphs, unknown_outputs, usage
 from downwind.store.usage import ForeignKey, Reader
 
 
@@ -72,14 +72,23 @@ def labeller_of(db: Connection, config: Config, datasets: list[Dataset]) -> Labe
     return survey(db, datasets).labeller(config)
 
 
+def describe_unfollowed_sql(db: Connection, job: str) -> list[str]:
+    """Return a sentence for each reason that some of a job's SQL was not followed."""
+    id_ = catalog.job_id(db, job)
+    reasons = {span.item.flow.unfollowed for span in lineage.of_job(db, id_, job)} - {""} if id_ else set()
+    return [f"Some of the SQL of {job} was not followed, so it may have other inputs: {why}" for why in sorted(reasons)]
+
+
 def caveats(db: Connection, *, job: str = "", columns: Iterable[Column] = ()) -> Iterator[str]:
     """Why an answer that nothing is affected might not be the whole truth."""
     if job and (id_ := catalog.job_id(db, job)):
         flows = [span.item.flow for span in lineage.of_job(db, id_, job)]
-        for why in sorted({flow.unfollowed for flow in flows} - {""}):
-            yield f"Some of the SQL of {job} was not followed, so it may have other inputs: {why}"
+        yield from describe_unfollowed_sql(db, job)
         if not any(flow.touches_data or flow.opaque for flow in flows):
             yield f"{job} has no recorded lineage, so no incident can be seen to reach it."
+        for failure in unknown_outputs.load(db):
+            if failure.job != job:
+                yield f"{failure.job} failed (incident {failure.incident}), and its outputs are unknown."
     for column in columns:
         if column.name != STAR and not names.is_named(db, *column):
             yield f"No schema or SQL names the column {column}. Check its spelling."

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from downwind.client.bookkeeping import keepers_of_tables
 from downwind.client.diagnosis import Level, Symptom, about
 from downwind.client.likeness import likeness
 from downwind.config.settings import Config, matches_dataset
 from downwind.model.dataset import Dataset, leaf
 from downwind.model.verdict import Mode
 from downwind.model.words import count, listed, show_path
-from downwind.store import catalog, declarations, gaps
+from downwind.store import catalog, declarations, gaps, table_users
 
 _MANY_WRITERS, _MANY_READERS = 10, 50
 _MOST_NAMESAKES = 100  # more are a table for each customer, and no slip
@@ -32,8 +33,10 @@ def diagnose_gaps(db: Connection, config: Config) -> Iterator[Symptom]:
     yield from _without_lineage(db, config)
     yield from _unfollowed(db)
     yield from _unwritten(db, config)
-    yield from _hubs(db, config)
-    yield from _cycles(db, config)
+    keepers = keepers_of_tables(db, config, table_users.find_tables_with_several_writers(db, gaps.MOST))
+    yield from _bookkeeping(keepers)
+    yield from _hubs(db, config, keepers)
+    yield from _cycles(db, config, keepers)
 
 
 def _without_lineage(db: Connection, config: Config) -> Iterator[Symptom]:
@@ -134,8 +137,21 @@ def _last(dataset: Dataset) -> str:
     return dataset.name.rpartition("/")[2].lower() if dataset.namespace == "file" else leaf(dataset.name)
 
 
-def _hubs(db: Connection, config: Config) -> Iterator[Symptom]:
+def _bookkeeping(keepers: Mapping[Dataset, Collection[str]]) -> Iterator[Symptom]:
+    yield from about(
+        Level.NOTE,
+        "bookkeeping",
+        "Tables that look like watermarks or run logs ({}). Each job is taken to read only its own rows, so a fault "
+        "in such a table only warns these jobs.",
+        [f"{table}, kept by {listed(sorted(jobs), 4)}" for table, jobs in sorted(keepers.items())],
+        "If that is wrong, set bookkeeping: false for the table under datasets. If it is right, set bookkeeping: true, "
+        "and the table is no longer listed.",
+    )
+
+
+def _hubs(db: Connection, config: Config, recognised: Collection[Dataset]) -> Iterator[Symptom]:
     hubs = [use for use in gaps.much_used(db, _MANY_WRITERS, _MANY_READERS) if not config.ignores(use.dataset)]
+    hubs = [use for use in hubs if use.dataset not in recognised and not config.is_bookkeeping(use.dataset)]
     hubs.sort(key=lambda use: (-use.writers * max(use.readers, 1), use.dataset))
     shared = [use for use in hubs if min(use.writers, use.readers) >= _MANY_WRITERS]
     unowned = set(_unowned(db, config, [use.dataset for use in hubs])) - {use.dataset for use in shared}
@@ -148,8 +164,8 @@ def _hubs(db: Connection, config: Config) -> Iterator[Symptom]:
         "hubs",
         "Hubs that many jobs write and many read ({}). A failure of any writer reaches every reader.",
         shown(shared),
-        "For a log, audit or watermark table, set ignore: true under datasets. For another, make it soft for the "
-        "jobs that can do without it.",
+        "For a log, audit or watermark table, set bookkeeping: true or ignore: true under datasets. For another, "
+        "make it soft for the jobs that can do without it.",
     )
     yield from about(
         Level.NOTE,
@@ -161,13 +177,14 @@ def _hubs(db: Connection, config: Config) -> Iterator[Symptom]:
     )
 
 
-def _cycles(db: Connection, config: Config) -> Iterator[Symptom]:
+def _cycles(db: Connection, config: Config, recognised: Collection[Dataset]) -> Iterator[Symptom]:
     every = gaps.steps(db)
     yield from _cut_off("cycles", every, gaps.MOST_STEPS, "steps from table to table")
     tangled = [step for knot in _knots(every) for step in knot]
     names = catalog.datasets_by_id(db, (source for source, _, _ in tangled))
     jobs = {id_: job.name for id_, job in catalog.jobs_by_id(db, (job for _, _, job in tangled)).items()}
     ignored = {id_ for id_, dataset in names.items() if config.ignores(dataset)}
+    ignored |= {id_ for id_, dataset in names.items() if dataset in recognised or config.is_bookkeeping(dataset)}
     soft = {id_: config.for_job(job).soft for id_, job in jobs.items()}
     hard = [
         (source, target, job)

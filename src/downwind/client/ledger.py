@@ -12,6 +12,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from downwind.client import aliasing, breaches, contracts, policing
+from downwind.client.purges import is_purge
 from downwind.client.refining import refine
 from downwind.client.terrain import around
 from downwind.config.settings import Config
@@ -258,28 +259,30 @@ class Ledger:
         if run.status is Status.SKIPPED:
             return mark_rules.after_skip(run, its)
         known = self._lineage(event, event.at)
+        purge = is_purge(db, event.job_id, run, known)
         if run.status is Status.FAILED:
             last = events.last_success_date(db, event.job_id, event.at) if run.logical_date else None
             incident = self._incident(event, its)
             incidents.set_reason(db, incident, "a policy refused its SQL" if run.refused else "")
-            return mark_rules.after_failure(run, known, its, incident, last)
+            return mark_rules.after_failure(run, known, its, incident, last, is_purge=purge)
         run = replace(run, facts=None, cause=run.cause and events.root_cause(db, run.cause, event.at))
         flows = lineage_rules.expected(known, run)
         terrain = around(db, self.config, run, flows, event.at)
-        asker = Asker(run.job, flows, run.partition, terrain.stands_failed(run.job))
-        return mark_rules.after_hold(run, known, terrain, asker)
+        asker = Asker.of_run(run, flows, stood_failed=terrain.stands_failed(run.job))
+        return mark_rules.after_hold(run, known, terrain, asker, is_purge=purge)
 
     def _effect_of_success(self, event: Event, start: datetime) -> Effect:
         db, run = self.db, replace(self._run(event), facts=None)
         flows = list(run.flows) or [item.flow for item in self._lineage(event, event.at)]
         touched = catalog.dataset_ids(db, named_by_flows(flows)).values()
-        if not marks.near(db, subgraphs.behind_views(db, touched), [event.job_id], start, event.at):
-            return Effect()  # risk is not inherited, so the rest of the graph has nothing to add
+        nearby = marks.near(db, subgraphs.behind_views(db, touched), [event.job_id], start, event.at)
+        if not nearby and not marks.any_on_a_range(db, start, event.at):
+            return Effect()  # no other risk is inherited, so the rest of the graph has nothing to add
         terrain = around(db, self.config, run, flows, start)
         failed = any(m.job == run.job and m.kind is MarkKind.FAILED and m.stood_at(start) for m in terrain.marks)
         its = marks.near(db, (), [event.job_id], event.at)
         before = self._lineage(event, event.at - datetime.resolution if its else event.at)
-        return mark_rules.after_success(run, before, terrain, Asker(run.job, flows, run.partition, failed))
+        return mark_rules.after_success(run, before, terrain, Asker.of_run(run, flows, stood_failed=failed))
 
     def _lineage(self, event: Event, at: datetime) -> list[JobFlow]:
         spans = lineage.of_job(self.db, event.job_id, event.job, event.instance, at, known=self._at_hand(event))

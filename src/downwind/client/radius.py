@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from sqlalchemy import Connection
 
 from downwind.client import names
+from downwind.client.bookkeeping import keepers_in_graph
 from downwind.client.consumers import all_consumers, flows_of, owners, reads_of
 from downwind.client.deadlines import deadlines
 from downwind.config.service import TIERS
@@ -28,7 +29,8 @@ from downwind.model.words import listed
 from downwind.store import catalog, controls, subgraphs
 
 _PAGE = "page url"
-_MILD = (Excuse.SOFT, Excuse.BACKFILL, Excuse.OLD_HOLE, Excuse.MINOR)  # nobody should be paged for these
+# Nobody should be paged for these.
+_MILD = (Excuse.SOFT, Excuse.BACKFILL, Excuse.OLD_HOLE, Excuse.MINOR, Excuse.PURGE, Excuse.BOOKKEEPING)
 
 Hits = dict[int, list[Hit]]
 
@@ -80,7 +82,8 @@ def radius_of_jobs(db: Connection, config: Config, given: Iterable[str]) -> Blas
     graph = subgraphs.load(
         db, _with_writers(db, subgraphs.downstream(db, catalog.dataset_ids(db, hurt).values())), with_edges=False
     )
-    terrain = Terrain(graph, marks, {0: Incident(0, MarkKind.FAILED, now(), None, tuple(hurt), stale=True)}, config)
+    imagined = Incident(0, MarkKind.FAILED, now(), None, tuple(hurt), stale=True)
+    terrain = Terrain(graph, marks, {0: imagined}, config, keepers_in_graph(db, config, graph, None))
     found = radii(db, config, terrain, deadlines(db, config))[0]
     blind = sorted(set(jobs) - {mark.job for mark in marks})
     caveats = (_blind(listed(blind)),) if blind else () if jobs else ("It is unknown, since no task was named.",)

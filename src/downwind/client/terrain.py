@@ -9,8 +9,9 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from downwind.client import aliasing
+from downwind.client.bookkeeping import keepers_in_graph
 from downwind.config.settings import Config
-from downwind.gate.lineage import expected
+from downwind.gate.lineage import expected, has_unknown_lineage
 from downwind.gate.reach import Asker, Terrain
 from downwind.gate.verdict import judge
 from downwind.governance.consumers import roll_up
@@ -18,25 +19,44 @@ from downwind.graph.subgraph import Partitioning, Subgraph
 from downwind.model.flow import Flow
 from downwind.model.incident import WHOLE, Incident, Mark, MarkKind
 from downwind.model.run import JobFlow, Run
-from downwind.model.verdict import Override, Verdict
-from downwind.store import approaches, catalog, controls, declarations, incidents, lineage, marks, subgraphs
+from downwind.model.verdict import Mode, Override, Verdict
+from downwind.store import (
+    approaches,
+    catalog,
+    controls,
+    declarations,
+    incidents,
+    lineage,
+    marks,
+    subgraphs,
+    unknown_outputs,
+)
 from downwind.store.subgraphs import Nodes
 
 
 def verdict(db: Connection, config: Config, run: Run, apart_from: Collection[str] = ()) -> Verdict:
     """The verdict on a run that is about to start, leaving out the marks and incidents of some jobs."""
-    if not marks.any_since(db):
-        return Verdict(run.job, mode=config.for_job(run.job).mode)
+    clear, any_mark = Verdict(run.job, mode=config.for_job(run.job).mode), marks.any_since(db)
+    if run.host_run and not any_mark:
+        return clear  # a task is waiting, and with no incident it does not matter what its inputs are
     run, job_id = aliasing.asked(db, config, run), catalog.job_id(db, run.job)
     spans = lineage.of_job(db, job_id, run.job, run.instance, known=run.declared or ()) if job_id else []
     flows = expected([span.item for span in spans], run)
+    if not any_mark:
+        return replace(clear, inputs_unknown=has_unknown_lineage(flows))
     terrain = around(db, config, run, flows)
     if apart_from:
         kept = [
             m for m in terrain.marks if m.job not in apart_from and terrain.incidents[m.incident].job not in apart_from
         ]
-        terrain = Terrain(terrain.graph, kept, terrain.incidents, config)
-    found = judge(terrain, Asker(run.job, flows, run.partition, terrain.stands_failed(run.job)), run.ended_at)
+        terrain = Terrain(terrain.graph, kept, terrain.incidents, config, terrain.keepers)
+    found = judge(terrain, Asker.of_run(run, flows, stood_failed=terrain.stands_failed(run.job)), run.ended_at)
+    unmarked = tuple(
+        failure
+        for failure in unknown_outputs.load(db)
+        if failure.job not in (run.job, *apart_from) and config.for_job(failure.job).mode is not Mode.DISABLED
+    )
+    found = replace(found, unknown_outputs=unmarked)
     return with_override(found, controls.overrides_in_force(db, run.ended_at)) if found.findings else found
 
 
@@ -62,7 +82,7 @@ def around(db: Connection, config: Config, run: Run, flows: Sequence[Flow], sinc
     known = load_incidents(db, config, {mark.incident for mark in found})
     found = [m for m in found if not (at and (dismissed := known[m.incident].dismissed_at) and dismissed < at)]
     if not found:
-        return Terrain(Subgraph(()), (), {}, config)
+        return Terrain(Subgraph(()), (), {}, config, {})
     # A check is upstream of nothing, and the jobs that its host runs first must not wait for it.
     checks = catalog.job_ids(db, {mark.job for mark in found if mark.kind is MarkKind.CHECK and mark.job})
     graph = _graph(db, nodes | {-id_ for id_ in checks.values()}, by_column, found, at)
@@ -70,13 +90,12 @@ def around(db: Connection, config: Config, run: Run, flows: Sequence[Flow], sinc
     facts = graph.job(run.job)
     if run.facts:
         facts = replace(run.facts, after=facts.after if run.facts.after is None else run.facts.after)
-    own = graph.partitioning.get(run.job, Partitioning())._replace(latest=run.partition)
-    graph = Subgraph(
-        [*others, *(JobFlow(run.job, run.instance, flow) for flow in flows)],
-        {**graph.jobs, run.job: facts},
-        {**graph.partitioning, run.job: own},
-    )
-    return Terrain(graph, found, known, config)
+    own = graph.partitioning.get(run.job, Partitioning())
+    if run.host_run or run.input_partitions or not own.inputs:
+        own = own._replace(latest=run.partition, inputs=run.input_partitions)
+    asking = [JobFlow(run.job, run.instance, flow) for flow in flows]
+    graph = Subgraph([*others, *asking], {**graph.jobs, run.job: facts}, {**graph.partitioning, run.job: own})
+    return Terrain(graph, found, known, config, keepers_in_graph(db, config, graph, at, asking))
 
 
 def of_all_marks(db: Connection, config: Config) -> Terrain:
@@ -87,7 +106,8 @@ def of_all_marks(db: Connection, config: Config) -> Terrain:
     fine = subgraphs.downstream(db, {ids[mark.dataset] for mark in found if mark.dataset and mark.columns != WHOLE})
     reached = subgraphs.downstream(db, start)
     graph = _graph(db, reached | subgraphs.writers(db, reached), fine | subgraphs.writers(db, fine), found, None)
-    return Terrain(graph, found, load_incidents(db, config, {mark.incident for mark in found}), config)
+    known = load_incidents(db, config, {mark.incident for mark in found})
+    return Terrain(graph, found, known, config, keepers_in_graph(db, config, graph, None))
 
 
 def load_incidents(db: Connection, config: Config, ids: Iterable[int]) -> dict[int, Incident]:

@@ -52,6 +52,8 @@ class DatasetSettings(Labelling, ServiceLevel):
     """Who is alerted about it."""
     ignore: bool = False
     """It carries no marks and no risk. For audit and log tables that every job touches."""
+    bookkeeping: bool | None = None
+    """With true, it only warns its readers. With false, it is never taken for a watermark or run-log table."""
     columns: dict[Text, Labelling] = Field(default_factory=dict)
     """Labels, by column."""
 

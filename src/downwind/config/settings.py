@@ -34,7 +34,7 @@ class Waiting(Section):
 
 class GateSettings(Waiting):
     retire_after: Annotated[Duration, Field(gt=timedelta())] = timedelta(days=45)
-    """How long an output may go unwritten before it is retired."""
+    """How long an output may go unwritten before it is retired. A job that runs rarely gets two of its intervals."""
 
 
 class JobSettings(Waiting):
@@ -99,6 +99,11 @@ class Config(Section):
 
     def ignores(self, dataset: Dataset) -> bool:
         return bool(self._last_said(dataset, "ignore"))
+
+    def is_bookkeeping(self, dataset: Dataset) -> bool | None:
+        """Return what the user has said of a table, or None where Downwind is to judge from its use."""
+        said: bool | None = self._last_said(dataset, "bookkeeping")
+        return said
 
     def owner_of(self, dataset: Dataset) -> str:
         return self._last_said(dataset, "owner") or ""

@@ -61,6 +61,19 @@ def expected(known: Sequence[JobFlow], run: Run) -> list[Flow]:
     return list(dict.fromkeys([*run.flows, *_news(run.declared or (), mine), *(item.flow for item in mine)]))
 
 
+def still_declared(known: Sequence[JobFlow], run: Run) -> list[JobFlow]:
+    """Return the job's lineage without the outputs that it used to declare and that this run's SQL no longer has."""
+    if not any(flow.sql or not flow.touches_data for flow in run.declared or ()):
+        return list(known)
+    targets = {flow.target for flow in (*run.flows, *(run.declared or ()))}
+    return [item for item in known if not item.declared or item.flow.target in targets]
+
+
+def has_unknown_lineage(flows: Sequence[Flow]) -> bool:
+    """Return whether a job may read or write datasets that its flows do not name."""
+    return not flows or any(flow.unfollowed for flow in flows)
+
+
 def _news(declared: Sequence[Flow], known: Sequence[JobFlow]) -> list[Flow]:
     """Leave out bare inlets and outlets that observed SQL already describes column by column."""
     seen = [item.flow for item in known if item.observed and not item.flow.opaque]

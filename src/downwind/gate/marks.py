@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from downwind.gate.lineage import still_declared
 from downwind.gate.reach import Asker, Inheritance, Terrain, replaced
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, STAR, Flow, WriteMode
@@ -39,14 +40,20 @@ class Effect:
 
 
 def after_failure(
-    run: Run, lineage: Sequence[JobFlow], standing: Sequence[Mark], incident: int, last_success: datetime | None
+    run: Run,
+    lineage: Sequence[JobFlow],
+    standing: Sequence[Mark],
+    incident: int,
+    last_success: datetime | None,
+    *,
+    is_purge: bool,
 ) -> Effect:
-    """Mark all that the job writes, and what it found wrong if it is a check."""
+    """Mark all that the job writes, and what it found wrong if it is a check. The marks of a purge only warn."""
     backfill = run.logical_date and last_success and run.logical_date < last_success
     model = _mark(run, incident, MarkKind.FAILED, None, Excuse.BACKFILL if backfill else None)
-    written = {flow.target for flow in run.flows}
+    written, output_excuse = {flow.target for flow in run.flows}, Excuse.PURGE if is_purge else model.excuse
     marks = [
-        replace(model, dataset=dataset, instance=instance, written=dataset in written)
+        replace(model, dataset=dataset, instance=instance, written=dataset in written, excuse=output_excuse)
         for instance, dataset in _outputs(run, lineage)
     ]
     marks += [
@@ -62,15 +69,15 @@ def after_failure(
     return effect.leave(marks or [model], standing)
 
 
-def after_hold(run: Run, lineage: Sequence[JobFlow], terrain: Terrain, asker: Asker) -> Effect:
+def after_hold(run: Run, lineage: Sequence[JobFlow], terrain: Terrain, asker: Asker, *, is_purge: bool) -> Effect:
     """Mark all that the job writes, once for each incident that reaches it or its cause."""
     reasons = _reaching(terrain, asker)
     if run.cause:
-        reasons += _of_cause(run, run.cause, terrain)
+        of_cause = _of_cause(run, run.cause, terrain)
+        reasons += [reason for reason in of_cause if terrain.incidents[reason[0]].job != run.job]
     best: dict[int, tuple[Excuse | None, tuple[Dataset, ...]]] = {}
     for incident, excuse, trail in sorted(reasons, key=lambda reason: (reason[1] is not None, -len(reason[2]))):
-        if terrain.incidents[incident].job != run.job:
-            best.setdefault(incident, (excuse, trail))
+        best.setdefault(incident, (Excuse.PURGE if is_purge else excuse, trail))
     marks = [
         replace(_mark(run, incident, MarkKind.HELD, dataset, excuse), instance=instance, trail=trail)
         for incident, (excuse, trail) in sorted(best.items())
@@ -145,7 +152,8 @@ def _outputs(run: Run, lineage: Sequence[JobFlow]) -> list[tuple[str, Dataset]]:
     """What a job writes, by instance. A view holds no rows, so it is never behind, unless the run dropped it."""
     views = {item.flow.target for item in lineage if item.flow.mode is WriteMode.VIEW}
     views -= {flow.target for flow in run.flows if flow.mode is WriteMode.EMPTY}
-    outputs = {(run.instance or item.instance, item.flow.target) for item in lineage if run.covers(item.instance)}
+    current = (item for item in still_declared(lineage, run) if run.covers(item.instance))
+    outputs = {(run.instance or item.instance, item.flow.target) for item in current}
     spared = {RESULT, *views, *(flow.target for flow in run.flows if flow.delegated)}  # a model answers for its own
     return sorted(output for output in outputs if output[1] not in spared)
 
@@ -164,7 +172,15 @@ def _of_cause(run: Run, cause: str, terrain: Terrain) -> list[Reason]:
     marks = [mark for mark in terrain.marks if mark.job == cause and mark.kind is not MarkKind.INHERITED]
     marks = [mark for mark in marks if mark.host_run == run.host_run != ""] or marks
     if marks:
-        return [(m.incident, m.excuse, (*m.trail, m.dataset) if m.dataset else m.trail) for m in marks]
+        # A failed purge leaves its own table whole, but the tables of the tasks that it stopped are behind.
+        return [
+            (
+                m.incident,
+                None if m.excuse is Excuse.PURGE else m.excuse,
+                (*m.trail, m.dataset) if m.dataset else m.trail,
+            )
+            for m in marks
+        ]
     return _reaching(terrain, Asker(cause, [item.flow for item in terrain.graph.flows_of[cause]], run.partition))
 
 

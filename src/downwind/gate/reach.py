@@ -7,15 +7,17 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from downwind.config.settings import Config, matches_dataset
+from downwind.gate.partitions import find_input, reads_partition, shift_to_reader
 from downwind.gate.spread import Reach, Spread
 from downwind.graph.subgraph import Partitioning, Place, Subgraph, carry, misnamed, only_emptied
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, STAR, Flow, WriteMode
 from downwind.model.incident import BREACH_KINDS, WHOLE, Excuse, Incident, Mark, MarkKind
 from downwind.model.partition import Partition, Range, meet
-from downwind.model.run import JobFlow
+from downwind.model.run import InputPartitions, JobFlow, Run
 
 _UNPARTITIONED = Partitioning()
+_MOST_SHIFTS = 8  # jobs in a cycle could move a partition along without end
 
 
 class Asker(NamedTuple):
@@ -25,6 +27,12 @@ class Asker(NamedTuple):
     flows: Sequence[Flow]
     partition: Partition | None = None
     stood_failed: bool = False
+    inputs: tuple[InputPartitions, ...] | None = None  # None where no host has said which partitions this run reads
+
+    @classmethod
+    def of_run(cls, run: Run, flows: Sequence[Flow], *, stood_failed: bool) -> Asker:
+        inputs = run.input_partitions if run.input_partitions or run.host_run else None
+        return cls(run.job, flows, run.partition, stood_failed, inputs)
 
 
 class Arrival(NamedTuple):
@@ -49,9 +57,17 @@ class Terrain:
     """The graph under one configuration, with the marks on it."""
 
     def __init__(
-        self, graph: Subgraph, marks: Iterable[Mark], incidents: Mapping[int, Incident], config: Config
+        self,
+        graph: Subgraph,
+        marks: Iterable[Mark],
+        incidents: Mapping[int, Incident],
+        config: Config,
+        keepers: Mapping[Dataset, frozenset[str]],
     ) -> None:
+        """`keepers` has each bookkeeping table that was recognised, with the jobs that read only their own rows."""
         self.graph, self.marks, self.incidents = graph, tuple(marks), incidents
+        self.keepers = keepers
+        self._is_bookkeeping = cache(config.is_bookkeeping)
         self.settings = cache(config.for_job)
         self._any_soft = any(each.soft for each in config.jobs.values())
         self.carries: Callable[[Dataset], bool] = cache(lambda dataset: not config.ignores(dataset))
@@ -96,7 +112,11 @@ class Terrain:
         return found
 
     def inherited(self, asker: Asker) -> Inheritance:
-        """Only marks are inherited, and not risk: those on its inputs, behind views of them, or on its own tables."""
+        """Return what a run takes from the marks on its inputs, behind views of them, or on its own tables.
+
+        Risk is inherited only from a range of time, and then as a warning. The range is missing from the run's input
+        even where no run for it was held, so the run has to be repeated once the range is filled.
+        """
         own = Subgraph(JobFlow(asker.job, "", flow) for flow in asker.flows if flow.mode is not WriteMode.VIEW)
         read: dict[Reach, list[Reach]] = {}
 
@@ -104,6 +124,10 @@ class Terrain:
             for item in self.graph.readers[reach.dataset]:
                 if item.flow.mode is WriteMode.VIEW:
                     yield from filter(self._goes_on, self._cross(reach, item, None))
+                elif item.job != asker.job:
+                    yield from filter(self._goes_on, self._missing_ranges(reach, item))
+            if self._only_keeps_books(asker.job, reach.dataset):
+                return
             for item in own.readers[reach.dataset]:
                 if outputs := self._enter(reach, item.flow, asker):
                     filled = [output for output in outputs if item.flow.fills and self._goes_on(output)]
@@ -114,24 +138,45 @@ class Terrain:
         found = Inheritance([], set(), spread)
         for reach, outputs in read.items():
             for mark in spread.marks(reach):
-                if not self._is_own(mark, asker.job) and not self._is_repair(mark, asker):
+                if self._is_earlier_partition(mark, reach, asker) or not (
+                    self._is_own(mark, asker.job) or self._is_repair(mark, asker)
+                ):
                     found.consumed.add(mark.incident)
                     found.outputs.extend((mark, output) for output in outputs)
         return found
 
+    def _missing_ranges(self, reach: Reach, item: JobFlow) -> list[Reach]:
+        """Return the ranges of time that another job could not have built from a marked range, each as a warning."""
+        outputs = self._cross_job(reach, item) if isinstance(reach.partition, Range) else []
+        ranges = (output for output in outputs if isinstance(output.partition, Range))
+        return [output._replace(excuse=output.excuse or Excuse.AT_RISK) for output in ranges]
+
     def _arrivals(self, asker: Asker) -> Iterator[Arrival]:
         repairs: dict[int, bool] = {}
-        for flow in asker.flows:
+        # Defining a view reads no rows, so it waits for nothing.
+        for flow in (flow for flow in asker.flows if flow.mode is not WriteMode.VIEW):
             for reach in (reach for source in sorted(flow.sources) for reach in self.spread.at.get(source, ())):
                 for output in self._enter(reach, flow, asker)[:1]:
                     for mark in self.spread.marks(reach):
-                        if not self._is_own(mark, asker.job):
+                        if self._is_earlier_partition(mark, reach, asker):
+                            yield Arrival(mark, reach, output.excuse, repair=False)
+                        elif not self._is_own(mark, asker.job):
                             if mark.id not in repairs:
                                 repairs[mark.id] = self._is_repair(mark, asker)
                             yield Arrival(mark, reach, output.excuse, repairs[mark.id])
 
     def _is_own(self, mark: Mark, job: str) -> bool:
         return job in (mark.job, self.incidents[mark.incident].job)
+
+    def _is_earlier_partition(self, mark: Mark, reach: Reach, asker: Asker) -> bool:
+        """Return whether the mark is on an earlier partition of the job itself, and this run reads that partition."""
+        entry = find_input(asker.inputs or (), reach.dataset)
+        if entry is None or mark.job != asker.job or mark.dataset != reach.dataset or reach.at_risk:
+            return False
+        return reads_partition(entry, mark.partition) and not meet(mark.partition, asker.partition)
+
+    def _only_keeps_books(self, job: str, table: Dataset) -> bool:
+        return job in self.keepers.get(table, ()) or bool(self._is_bookkeeping(table))
 
     def _is_repair(self, mark: Mark, asker: Asker, *, reaches: bool = True) -> bool:
         """Whether holding the job for this mark could keep the mark from ever being cleared."""
@@ -174,7 +219,7 @@ class Terrain:
 
     def _onward(self, reach: Reach) -> Iterator[Reach]:
         for item in self.graph.readers[reach.dataset]:
-            yield from filter(self._goes_on, self._cross(reach, item, self._partitioning(item.job).latest))
+            yield from filter(self._goes_on, self._cross_job(reach, item))
         for item in self.graph.writers[reach.dataset] if reach.column != STAR else ():
             # A MERGE or DELETE does not wait for its own target, but a bad column there misleads it.
             if reach.dataset not in item.flow.sources and not item.flow.opaque:
@@ -185,9 +230,39 @@ class Terrain:
         return reach.dataset != RESULT and self.carries(reach.dataset)
 
     def _enter(self, reach: Reach, flow: Flow, asker: Asker) -> list[Reach]:
-        if not meet(reach.partition, asker.partition):
+        """Go through one flow of the asking run. The result is empty if the run reads none of the marked rows."""
+        item = JobFlow(asker.job, "", flow)
+        if asker.inputs is None and asker.partition is not None:
+            outputs = self._cross_job(reach, item, asker.partition)
+            return [output for output in outputs if meet(output.partition, asker.partition)]
+        entry = find_input(asker.inputs or (), reach.dataset, reach.showing)
+        if entry is None:
+            return self._cross(reach, item, asker.partition) if meet(reach.partition, asker.partition) else []
+        if entry.partitions is None:
+            return self._cross(reach, item, None)
+        if not reads_partition(entry, reach.partition):
             return []
-        return self._cross(reach, JobFlow(asker.job, "", flow), asker.partition)
+        return self._cross(reach._replace(partition=asker.partition, old_hole=False), item, asker.partition)
+
+    def _cross_job(self, reach: Reach, item: JobFlow, like: Partition | None = None) -> list[Reach]:
+        """Go through one flow of a job, whose runs are taken to read partitions as its latest run did."""
+        latest = self._partitioning(item.job)
+        like = like or latest.latest
+        entry = find_input(latest.inputs, reach.dataset, reach.showing)
+        if entry is None or reach.partition is None or item.flow.mode is WriteMode.VIEW:
+            return self._cross(reach, item, like)
+        if reach.dataset == item.flow.target:
+            return []  # each run that reads an earlier partition of its own table is asked about it in turn
+        if entry.partitions is None:
+            return self._cross(reach, item, None)
+        if reach.shifts < _MOST_SHIFTS and (shifted := shift_to_reader(reach.partition, entry, latest.latest)):
+            return self._cross(reach._replace(partition=shifted, shifts=reach.shifts + 1), item, like)
+        # Only the host knows which other partitions read the marked one, and it says so as each is about to run.
+        guess = reach._replace(partition=None, excuse=reach.excuse or Excuse.UNKNOWN_PARTITIONS)
+        if reads_partition(entry, reach.partition):
+            known = self._cross(reach._replace(partition=latest.latest), item, like)
+            return known + (self._cross(guess, item, None) if latest.latest else [])
+        return self._cross(guess, item, None)
 
     def _cross(self, reach: Reach, item: JobFlow, like: Partition | None) -> list[Reach]:
         """Go through one flow of a job whose partitions are like `like`."""
@@ -201,12 +276,17 @@ class Terrain:
         for key in self.settings(item.job).soft if self._any_soft else ():
             if matches_dataset(key, reach.dataset) or (reach.showing and matches_dataset(key, reach.showing)):
                 excuse = excuse or Excuse.SOFT
+        if self._only_keeps_books(item.job, reach.dataset):
+            excuse = excuse or Excuse.BOOKKEEPING
         if not view and type(partition) is not type(like):
             excuse = excuse or (Excuse.OLD_HOLE if like is None and reach.old_hole else None)
             partition = None
         hole, showing = reach.old_hole and partition is not None, (reach.showing or reach.dataset) if view else None
         at_risk = reach.at_risk or not view
-        return [Reach(flow.target, column, partition, excuse, hole, at_risk, showing) for column in sorted(columns)]
+        return [
+            Reach(flow.target, column, partition, excuse, hole, at_risk, showing, reach.shifts)
+            for column in sorted(columns)
+        ]
 
     def _is_old_hole(self, dataset: Dataset, job: str | None, hole: Range) -> bool:
         writers = self.graph.fillers(dataset)

@@ -8,6 +8,7 @@ from typing import Any
 
 import networkx as nx
 
+from downwind.gate.lineage import has_unknown_lineage
 from downwind.gate.reach import Terrain
 from downwind.graph.subgraph import only_emptied
 from downwind.model.flow import RESULT, WriteMode
@@ -88,6 +89,7 @@ def _step(job: str, marks: Sequence[Mark], terrain: Terrain) -> Step:
         host=terrain.graph.job(job).host,
         writes=bool(flows),
         appends=bool(flows) and all(flow.mode is WriteMode.APPEND for flow in flows),
+        outputs_unknown=has_unknown_lineage([item.flow for item in terrain.graph.flows_of[job]]),
     )
 
 

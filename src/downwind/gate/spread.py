@@ -21,6 +21,7 @@ class Reach(NamedTuple):
     old_hole: bool = False
     at_risk: bool = False
     showing: Dataset | None = None  # on a view, the table that the marks came from
+    shifts: int = 0  # how many jobs on the way have moved the partition by an offset
 
 
 class Spread:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
+from downwind.gate.lineage import has_unknown_lineage
 from downwind.gate.reach import Arrival, Asker, Terrain
 from downwind.model.flow import STAR
 from downwind.model.incident import WHOLE, Excuse, MarkKind
@@ -27,7 +28,8 @@ def judge(terrain: Terrain, asker: Asker, now: datetime) -> Verdict:
     if len(waits_for) > 1:
         waits_for.sort(key=lambda job: (job not in sources, terrain.places[job]))
     findings.sort(key=lambda found: found.excuse is not None)
-    return Verdict(asker.job, tuple(findings), tuple(waits_for), terrain.settings(asker.job).mode)
+    mode, unknown = terrain.settings(asker.job).mode, has_unknown_lineage(asker.flows)
+    return Verdict(asker.job, tuple(findings), tuple(waits_for), mode, inputs_unknown=unknown)
 
 
 def _finding(terrain: Terrain, arrivals: Sequence[tuple[Arrival, Excuse | None]]) -> Finding:

@@ -23,6 +23,9 @@ _EXCUSES = {
     Excuse.MINOR: "the check's severity is WARN",
     Excuse.NO_RHYTHM: "the late table has been written only once, so it may not be due yet",
     Excuse.NEVER_HELD: "checks, teardowns and tasks that expect failure are never held",
+    Excuse.PURGE: "the job that did not finish only removes old rows",
+    Excuse.BOOKKEEPING: "the path goes through a bookkeeping table, in which each job keeps its own rows",
+    Excuse.UNKNOWN_PARTITIONS: "it is not yet known which partitions are built from the marked one",
 }
 _REMEDIES = {
     MarkKind.CHECK: "Fix {dataset}, then run {job} again.",
@@ -37,7 +40,10 @@ def explain(verdict: Verdict, *, heading: str | None = None, advice: bool = Fals
     """With a `heading` of the caller's, what to do next is left out unless `advice` asks for it."""
     if verdict.has_notices:
         bare = replace(verdict, breaches=(), earlier_breaches=(), deprecations=())
-        return with_notices(verdict, explain(bare, heading=heading, advice=advice) if bare.findings else "")
+        has_more = bare.findings or describe_unknowns(bare)
+        return with_notices(verdict, explain(bare, heading=heading, advice=advice) if has_more else "")
+    if not verdict.findings and (unknowns := describe_unknowns(verdict)):
+        return "\n".join([f"Unknown: no open incident is known to reach {verdict.job}.", *unknowns])
     if not verdict.findings:
         return f"Clear: no open incident reaches {verdict.job}."
     lines = [f"{heading or _heading(verdict)}: {verdict.job} {_input(verdict.findings[0])}."]
@@ -46,7 +52,20 @@ def explain(verdict: Verdict, *, heading: str | None = None, advice: bool = Fals
         lines += [f"  This only warns: {_EXCUSES[finding.excuse]}."] if finding.excuse else []
     if more := verdict.findings[_MOST_FINDINGS:]:
         lines.append(f"  ...and {len(more)} more: downwind check {shlex.quote(verdict.job)} --json")
+    lines += describe_unknowns(verdict) if verdict.action is not Action.BLOCK else []
     return "\n".join(lines + (_next_steps(verdict) if advice or not heading else []))
+
+
+def describe_unknowns(verdict: Verdict) -> list[str]:
+    """Return a line for each thing that the gate could not see, and that could hide an incident from this job."""
+    lines = []
+    if verdict.inputs_unknown:
+        lines.append(f"  The inputs of {verdict.job} are unknown. To see why: downwind doctor")
+    for failure in verdict.unknown_outputs[:_MOST_FINDINGS]:
+        lines.append(f"  {failure.job} failed (incident {failure.incident}), and its outputs are unknown.")
+    if more := verdict.unknown_outputs[_MOST_FINDINGS:]:
+        lines.append(f"  ...and {len(more)} more with unknown outputs: downwind status")
+    return lines
 
 
 def describe(incident: Incident) -> str:

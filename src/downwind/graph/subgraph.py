@@ -12,7 +12,7 @@ from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, STAR, Flow, WriteMode
 from downwind.model.incident import WHOLE
 from downwind.model.partition import Partition
-from downwind.model.run import Job, JobFlow
+from downwind.model.run import InputPartitions, Job, JobFlow
 
 Node = str | Dataset
 
@@ -29,6 +29,7 @@ class Partitioning(NamedTuple):
 
     latest: Partition | None = None
     newest_success: datetime | None = None  # the start of the newest range that succeeded
+    inputs: tuple[InputPartitions, ...] = ()  # what the run for `latest` read
 
 
 class Subgraph:

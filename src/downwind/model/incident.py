@@ -46,6 +46,9 @@ class Excuse(StrEnum):
     MINOR = "minor"
     NEVER_HELD = "never_held"
     NO_RHYTHM = "no_rhythm"
+    PURGE = "purge"
+    BOOKKEEPING = "bookkeeping"
+    UNKNOWN_PARTITIONS = "unknown_partitions"
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,7 +21,7 @@ def named_by_flows(flows: Iterable[Flow]) -> set[Dataset]:
 
 def named_by_run(run: Run) -> set[Dataset]:
     others = {each.dataset for each in run.schemas} | {each.dataset for each in run.faults or ()}
-    others |= {each.dataset for each in run.rows if each.dataset}
+    others |= {each.dataset for each in run.rows if each.dataset} | {each.dataset for each in run.input_partitions}
     return named_by_flows((*run.flows, *(run.declared or ()))) | others
 
 
@@ -40,6 +40,9 @@ def rename_run(run: Run, names: Renames) -> Run:
         rows=tuple(each._replace(dataset=each.dataset and names.get(each.dataset, each.dataset)) for each in run.rows),
         faults=run.faults
         and tuple(each._replace(dataset=names.get(each.dataset, each.dataset)) for each in run.faults),
+        input_partitions=tuple(
+            each._replace(dataset=names.get(each.dataset, each.dataset)) for each in run.input_partitions
+        ),
     )
 
 

@@ -63,6 +63,7 @@ class InputPartitions(NamedTuple):
 
     dataset: Dataset
     partitions: tuple[Partition, ...] | None  # None means all of them
+    sliding: bool = False  # every run reads one window at this same offset from its own
 
 
 class Fault(NamedTuple):

@@ -81,6 +81,14 @@ class Override:
 
 
 @dataclass(frozen=True, slots=True)
+class UnknownOutputs:
+    """An open incident whose failed job may write datasets that Downwind does not know of, and so has not marked."""
+
+    incident: int
+    job: str
+
+
+@dataclass(frozen=True, slots=True)
 class Verdict:
     """`action` is about the data. `holds` is what a host does with it, given the mode and any override."""
 
@@ -94,6 +102,9 @@ class Verdict:
         PolicyBreach, ...
     ] = ()  # of what it was only seen to do: these warn, as it may have been mended
     deprecations: tuple[Deprecation, ...] = ()
+    # These two say what the gate could not see. They do not change the action.
+    inputs_unknown: bool = False  # the job has no lineage, or has SQL that was not followed
+    unknown_outputs: tuple[UnknownOutputs, ...] = ()
 
     @property
     def has_notices(self) -> bool:
@@ -129,6 +140,7 @@ class Step:
     host: str
     writes: bool
     appends: bool  # running it again adds rows and removes none
+    outputs_unknown: bool = False  # the job has no lineage, or has SQL that was not followed
 
 
 class Outcome(StrEnum):

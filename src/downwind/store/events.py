@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from sqlalchemy import Connection, bindparam, case, func, insert, select, update
 from downwind.model.dataset import Dataset
 from downwind.model.flow import Flow
 from downwind.model.partition import Range, parse_partition
-from downwind.model.run import Fault, Run, Status
+from downwind.model.run import Fault, InputPartitions, Run, Status
 from downwind.store import flows as stored_flows
 from downwind.store.queries import AMONG, END, ENDINGS, OF_JOB, START, AnyRow, among
 from downwind.store.tables.core import events, jobs
@@ -76,6 +76,7 @@ def add_run(db: Connection, job_id: int, run: Run, *, amend: bool = False) -> in
         "declared": None if run.declared is None else [ids[flow] for flow in run.declared],
         "faults": None if run.faults is None else [[*f.dataset, sorted(f.columns), f.minor] for f in run.faults],
         **({"refused": True} if run.refused else {}),
+        **({"inputs": list(map(_encode_input, run.input_partitions))} if run.input_partitions else {}),
     }
     return _put(
         db,
@@ -119,7 +120,22 @@ def as_run(db: Connection, event: Event) -> Run:
         None if declared is None else tuple(loaded[id_] for id_ in declared),
         faults=None if faults is None else tuple(Fault(Dataset(*f[:2]), frozenset(f[2]), *f[3:]) for f in faults),
         refused="refused" in event.detail,
+        input_partitions=input_partitions_of(event.detail),
     )
+
+
+def input_partitions_of(detail: Mapping[str, Any]) -> tuple[InputPartitions, ...]:
+    """Return the partitions that a run read, from its event's detail."""
+    return tuple(
+        InputPartitions(
+            Dataset(*name), None if keys is None else tuple(filter(None, map(parse_partition, keys))), slides
+        )
+        for name, keys, slides in detail.get("inputs", ())
+    )
+
+
+def _encode_input(entry: InputPartitions) -> list[object]:
+    return [entry.dataset, None if entry.partitions is None else list(map(str, entry.partitions)), entry.sliding]
 
 
 def since(db: Connection, start: datetime, job_ids: Collection[int] | None = None) -> list[Event]:

@@ -29,6 +29,7 @@ from downwind.store.tables.core import datasets, events, jobs, marks, timeline
 IS_FIRST = marks.c.kind.in_(sorted(kind.value for kind in FIRST_KINDS))
 
 _ANY = select(marks.c.id).where(marks.c.until >= START).limit(1)
+_ANY_ON_A_RANGE = select(marks.c.id).where(stood(marks), marks.c.partition.like("%Z/%Z")).limit(1)
 _STOOD = (
     select(marks, datasets.c.namespace, datasets.c.name, jobs.c.name.label("job"))
     .select_from(marks.outerjoin(datasets).outerjoin(jobs))
@@ -55,6 +56,11 @@ _UNDO_ALL, _UNDO_SOME = _undoing(lambda job: job.is_not(None)), _undoing(lambda 
 def any_since(db: Connection, start: datetime | None = None) -> bool:
     """Whether a mark stands, or has stood at any time from `start` on."""
     return db.scalar(_ANY, during(start)) is not None
+
+
+def any_on_a_range(db: Connection, start: datetime, end: datetime) -> bool:
+    """Return whether a mark on a range of time stood at any instant between these two."""
+    return db.scalar(_ANY_ON_A_RANGE, during(start, end)) is not None
 
 
 def standing(db: Connection) -> list[Mark]:

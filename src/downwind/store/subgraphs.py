@@ -14,6 +14,7 @@ from downwind.model.partition import parse_partition
 from downwind.model.run import JobFlow, Status
 from downwind.store import catalog
 from downwind.store import flows as stored_flows
+from downwind.store.events import input_partitions_of
 from downwind.store.queries import (
     ADDING_MODES,
     AMONG,
@@ -77,13 +78,16 @@ IS_REDEFINED = (
 )
 _REDEFINED = select(flows.c.id).join(datasets).where(flows.c.id.in_(AMONG), IS_REDEFINED, datasets.c.reset_at <= END)
 _SO_FAR = events.c.job_id == jobs.c.id, events.c.at <= END
-_PARTITIONING = select(
-    jobs.c.name,
+_LATEST_RUN = (
     select(events.c.partition)
     .where(*_SO_FAR, events.c.kind.in_([*ENDINGS, Status.HELD.value]))
     .order_by(events.c.at.desc(), events.c.id.desc())
     .limit(1)
-    .scalar_subquery(),
+)
+_PARTITIONING = select(
+    jobs.c.name,
+    _LATEST_RUN.scalar_subquery(),
+    _LATEST_RUN.with_only_columns(events.c.detail).scalar_subquery(),
     select(func.max(events.c.range_start)).where(*_SO_FAR, events.c.kind == Status.SUCCESS.value).scalar_subquery(),
 ).where(jobs.c.id.in_(AMONG))
 
@@ -221,4 +225,7 @@ def named_columns(db: Connection, dataset: Dataset) -> set[str]:
 
 def _partitioning(db: Connection, ids: Iterable[int], at: datetime | None) -> dict[str, Partitioning]:
     rows = among(db, _PARTITIONING, ids, end=at or FOREVER)
-    return {name: Partitioning(parse_partition(partition), start) for name, partition, start in rows}
+    return {
+        name: Partitioning(parse_partition(partition), start, input_partitions_of(detail or {}))
+        for name, partition, detail, start in rows
+    }

@@ -42,7 +42,8 @@ function Job({ detail }: { detail: Api["JobDetail"] }) {
   ) : (
     known &&
     open &&
-    !own.length && (
+    !own.length &&
+    !caveats.length && (
       <Badge tone="good" icon={CircleCheck}>
         Inputs clear
       </Badge>
@@ -61,7 +62,7 @@ function Job({ detail }: { detail: Api["JobDetail"] }) {
             {reached
               ? reached.reason
               : known
-                ? "No incident reaches its inputs."
+                ? `No incident ${caveats.length ? "is known to reach" : "reaches"} its inputs.`
                 : "Nothing is recorded of this task yet. It appears here after its first run."}
           </span>
         }

@@ -97,6 +97,7 @@ def status(db: Connection, config: Config) -> Answer:
         "deadlines": [each.summary for each in found.deadlines],
         "plan": [
             {"job": step.job, "why": step.why, "partitions": step.partitions, "appends": step.appends}
+            | {"outputs_unknown": step.outputs_unknown}
             for step in found.plan
         ],
         "overrides": list(found.overrides),

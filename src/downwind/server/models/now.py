@@ -88,6 +88,7 @@ class Step(Answer):
     partitions: list[str]
     runnable: bool = Field(description="Whether an orchestrator reports the job, and so can be asked to run it.")
     writes: bool
+    outputs_unknown: bool = Field(description="The job has no lineage, or has SQL that was not followed.")
     appends: bool = Field(description="Running it again adds rows and removes none.")
     message: str = Field(description="What came of the last attempt to run it from here.")
 

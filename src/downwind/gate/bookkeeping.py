@@ -1,0 +1,97 @@
+"""Recognise a bookkeeping table, such as a watermark or a run log, in which unrelated jobs each keep their own rows.
+
+The constants that pick the rows are never stored, so this is a guess. It can only turn a block into a warning.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from downwind.gate.purges import only_removes_rows
+from downwind.model.dataset import Dataset
+from downwind.model.flow import RESULT, STAR, EdgeKind, Flow, WriteMode
+from downwind.model.run import JobFlow
+
+# A column that is compared with a removed literal, a parameter or a variable. A verdict does not import sqlglot.
+_COMPARED_WITH_CONSTANT = re.compile(r"""(\w+)["`\]]?\s*(?:=|in\s*\()\s*n?[?%:$@]|\?\s*=\s*(?:\w+\.)?["`\[]?(\w+)""")
+_MEASURES = frozenset({"sum", "avg"})
+
+
+def find_keepers(table: Dataset, flows: Sequence[JobFlow]) -> frozenset[str]:
+    """Return the jobs that read only their own rows of the table. `flows` are all the flows that read or write it.
+
+    The result is empty unless every write is a single entry under one key column, and at least two separate DAGs
+    each write the table and pick rows from it by comparing that column with a constant.
+    """
+    writes = [item for item in flows if item.flow.target == table and item.flow.fills]
+    writes = [item for item in writes if not only_removes_rows(item.flow)]
+    writers = {item.job for item in writes}
+    keepers: dict[str, set[str]] = defaultdict(set)
+    for job in {item.job for item in flows if table in item.flow.sources}:
+        for key in _key_columns(table, [item.flow for item in flows if item.job == job]):
+            if nearest_writer_group(job, writers):
+                keepers[key].add(job)
+    return frozenset(
+        job
+        for key, jobs in keepers.items()
+        if len({nearest_writer_group(each, writers) for each in jobs}) > 1
+        and all(_writes_an_entry(item.flow, key) for item in writes)
+        for job in jobs
+    )
+
+
+def may_write_an_entry(flow: Flow) -> bool:
+    """Return whether a write could be one entry of a log or a watermark, and not a load of rows from another table."""
+    edges = [edge for edge in flow.edges if edge.source.dataset != flow.target]
+    copied = {edge.target.name for edge in edges if edge.kind is EdgeKind.IDENTITY}
+    computed = {edge.target.name for edge in edges if edge.kind is EdgeKind.TRANSFORMATION}
+    grouped = any(edge.kind is EdgeKind.GROUP for edge in edges)
+    adds = flow.mode in (WriteMode.APPEND, WriteMode.MERGE)
+    return adds and not flow.opaque and not grouped and STAR not in copied and len(copied | computed) <= 1
+
+
+def nearest_writer_group(job: str, writers: Collection[str]) -> tuple[str, ...]:
+    """Return the longest start of a job's dotted name that a writer shares. That is its DAG, or a group in it.
+
+    >>> nearest_writer_group("sales.orders.load", ["sales.orders.save_watermark", "sales.items.save_watermark"])
+    ('sales', 'orders')
+    >>> nearest_writer_group("finance.report", ["sales.load"])
+    ()
+    """
+    parts = job.split(".")
+    groups = (parts[:length] for length in range(len(parts), 0, -1))
+    shared = (group for group in groups if any(writer.split(".")[: len(group)] == group for writer in writers))
+    return tuple(next(shared, ()))
+
+
+def _key_columns(table: Dataset, flows: Sequence[Flow]) -> set[str]:
+    """Return the columns by which each of one job's reads of the table picks rows with a constant."""
+    matches = (pair for flow in flows for pair in _COMPARED_WITH_CONSTANT.findall(flow.sql.lower()))
+    keys = {before or after for before, after in matches}
+    for flow in flows:
+        if table in flow.sources:
+            keys &= set() if _reads_it_as_data(flow, table) else _picking_columns(flow, table)
+    return keys
+
+
+def _reads_it_as_data(flow: Flow, table: Dataset) -> bool:
+    """Return whether a flow adds up the table's values, or builds another table from its rows alone."""
+    values = [edge for edge in flow.edges if edge.direct]
+    if any(edge.source.dataset == table and edge.functions & _MEASURES for edge in values):
+        return True
+    # Values that pass through a task's own code reach `*`, whether the code uses them as data or as a cutoff.
+    copied = {edge.source.dataset for edge in values if edge.target.name != STAR or edge.by_name}
+    return flow.target not in (RESULT, table) and copied == {table}
+
+
+def _writes_an_entry(flow: Flow, key: str) -> bool:
+    """Return whether a write gives the key column a constant, or changes only the rows that the key picks."""
+    key_from_data = any(e.direct and e.target.name == key and e.source.dataset != flow.target for e in flow.edges)
+    picks_by_key = flow.mode is WriteMode.APPEND or key in _picking_columns(flow, flow.target)
+    return may_write_an_entry(flow) and picks_by_key and not key_from_data
+
+
+def _picking_columns(flow: Flow, table: Dataset) -> set[str]:
+    return {edge.source.name for edge in flow.edges if edge.source.dataset == table and not edge.direct}

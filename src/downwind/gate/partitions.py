@@ -1,0 +1,45 @@
+"""Work out which partitions of a job are built from a marked partition of its input."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+from downwind.model.dataset import Dataset
+from downwind.model.partition import Partition, Range, meet
+from downwind.model.run import InputPartitions
+
+_SHORTEST_DAY = timedelta(hours=23)
+# A change of the clocks can lengthen or shorten both the marked window and the window that was measured.
+_CLOCK_CHANGES = timedelta(hours=2)
+
+
+def find_input(inputs: Iterable[InputPartitions], *datasets: Dataset | None) -> InputPartitions | None:
+    """Return the entry for any of these datasets, or None if the run reads the same partition as its own."""
+    return next((entry for entry in inputs if entry.dataset in datasets), None)
+
+
+def reads_partition(entry: InputPartitions, marked: Partition | None) -> bool:
+    """Return whether the run reads any row of the marked partition."""
+    return entry.partitions is None or any(meet(marked, partition) for partition in entry.partitions)
+
+
+def shift_to_reader(marked: Partition, entry: InputPartitions, own: Partition | None) -> Range | None:
+    """Return the reader's windows that read the marked range, given that its run for `own` read `entry`.
+
+    The result is None unless the input is a window at a fixed offset from the reader's.
+
+    >>> from datetime import UTC, datetime
+    >>> def hours(start, end):
+    ...     return Range(datetime(2026, 3, 1, start, tzinfo=UTC), datetime(2026, 3, 1, end, tzinfo=UTC))
+    >>> previous_hour = InputPartitions(Dataset("default", "raw"), (hours(1, 2),), sliding=True)
+    >>> print(shift_to_reader(hours(10, 11), previous_hour, own=hours(2, 3)))
+    2026-03-01T11:00:00Z/2026-03-01T12:00:00Z
+    """
+    window = entry.partitions[0] if entry.sliding and entry.partitions else None
+    if not (isinstance(marked, Range) and isinstance(window, Range) and isinstance(own, Range)):
+        return None
+    start, end = marked.start + (own.end - window.end), marked.end + (own.start - window.start)
+    by_day = min(own.end - own.start, end - start) >= _SHORTEST_DAY - _CLOCK_CHANGES
+    margin = _CLOCK_CHANGES if by_day else timedelta()
+    return Range(start + margin, end - margin) if start < end else None

@@ -1,0 +1,105 @@
+"""A table in which unrelated jobs each keep their own rows only warns those jobs."""
+
+import pytest
+from tests.pipeline import Pipeline
+from tests.store.answers import open_host
+
+from downwind.client.gaps import diagnose_gaps
+from downwind.config.settings import Config
+
+LOAD = "INSERT INTO raw_{0} SELECT * FROM src_{0} WHERE id > (SELECT id FROM wm WHERE job = '{0}')"
+SAVE = "UPDATE wm SET id = (SELECT max(id) FROM raw_{0}) WHERE job = '{0}'"
+KEEPING = {
+    "update": [LOAD, SAVE],
+    "run log": [
+        "INSERT INTO raw_{0} SELECT * FROM src_{0} WHERE at > (SELECT max(at) FROM wm w WHERE w.job IN ('{0}'))",
+        "INSERT INTO wm SELECT '{0}', max(at), count(*) FROM raw_{0}",
+    ],
+    "merge": [
+        LOAD,
+        "MERGE INTO wm USING (SELECT '{0}' AS job, max(id) AS m FROM raw_{0}) s ON wm.job = s.job "
+        "WHEN MATCHED THEN UPDATE SET id = s.m WHEN NOT MATCHED THEN INSERT (job, id) VALUES (s.job, s.m)",
+    ],
+    "join": ["INSERT INTO raw_{0} SELECT s.* FROM src_{0} s JOIN wm w ON s.id > w.id AND '{0}' = w.job", SAVE],
+    "parameters": [
+        "SELECT id FROM wm WHERE job = %s",
+        "INSERT INTO raw_{0} VALUES (%s, %s)",
+        "INSERT INTO wm (job, id) VALUES (%s, %s) ON CONFLICT (job) DO UPDATE SET id = excluded.id",
+    ],
+    "delete and insert": [LOAD, "DELETE FROM wm WHERE job = '{0}'", "INSERT INTO wm VALUES ('{0}', now())"],
+}
+
+
+def two_dags(store, statements, config=None, **more):
+    jobs = {f"{dag}.load": {"sql": [sql.format(dag) for sql in statements], "dialect": "postgres"} for dag in "ab"}
+    readers = {f"bi.{dag}": f"CREATE TABLE mart_{dag} AS SELECT * FROM raw_{dag}" for dag in "ab"}
+    return Pipeline(store, jobs | readers | more, config)
+
+
+@pytest.mark.parametrize("style", KEEPING)
+def test_one_dag_s_failure_does_not_block_another_through_their_watermark(store, style):
+    shop = two_dags(store, KEEPING[style])
+    shop.fail("a.load")
+    assert shop.actions("b.load", "bi.b", "bi.a") == "warn warn block"
+    shop.succeed("b.load")
+    assert shop.plan == ["a.load"]
+    shop.succeed("a.load")
+    assert shop.open == 0
+
+
+@pytest.mark.parametrize("dags", [("a", "b"), ("team.a", "team.b")])
+def test_the_watermark_may_be_saved_by_a_later_task(store, dags):
+    tasks = {"load": LOAD, "save": SAVE}
+    shop = Pipeline(store, {f"{dag}.{task}": sql.format(dag[-1]) for dag in dags for task, sql in tasks.items()})
+    shop.fail(f"{dags[0]}.load")
+    shop.hold(f"{dags[0]}.save", cause=f"{dags[0]}.load")
+    assert shop.actions(f"{dags[1]}.load", f"{dags[1]}.save") == "warn warn"
+
+
+def test_a_report_on_the_whole_log_is_blocked_and_changes_nothing_for_the_keepers(store):
+    shop = two_dags(store, KEEPING["run log"], **{"ops.report": "CREATE TABLE runs AS SELECT * FROM wm"})
+    shop.fail("a.load")
+    assert shop.actions("b.load", "ops.report") == "warn block"
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        ["INSERT INTO wm SELECT * FROM src_{0}", LOAD],
+        ["INSERT INTO wm SELECT '{0}' AS job, id, amount FROM src_{0}", LOAD],
+        ["INSERT INTO wm SELECT '{0}' AS job, id, sum(amount) AS n FROM src_{0} GROUP BY id", LOAD],
+        ["UPDATE wm SET paid = true FROM src_{0} s WHERE wm.id = s.id", LOAD],
+        ["INSERT INTO wm VALUES (1, 2)", "INSERT INTO raw_{0} SELECT id, amount FROM wm WHERE job = '{0}'"],
+        ["INSERT INTO wm VALUES (1, 2)", "SELECT sum(amount) FROM wm WHERE day = '{0}'"],
+        ["INSERT INTO raw_{0} SELECT * FROM src_{0} WHERE id > (SELECT min(id) FROM wm)", SAVE],
+    ],
+)
+def test_a_table_of_shared_rows_with_several_writers_blocks(store, statements):
+    shop = two_dags(store, statements)
+    shop.fail("a.load")
+    assert shop.actions("b.load") == "block"
+
+
+def test_a_table_that_gets_many_rows_from_code_blocks(store):
+    statements = ["INSERT INTO wm VALUES (%s, %s)", "SELECT id FROM wm WHERE day = %s"]
+    shop = Pipeline(store, {f"{dag}.load": {"sql": statements, "dialect": "postgres", "rows": 500} for dag in "ab"})
+    shop.fail("a.load")
+    assert shop.actions("b.load") == "block"
+
+
+def test_the_user_can_overrule_it_either_way(store):
+    shop = two_dags(store, KEEPING["update"], {"datasets": {"wm": {"bookkeeping": False}}})
+    shop.fail("a.load")
+    assert shop.actions("b.load") == "block"
+    jobs = {"w": {"writes": ["log"]}, "r": {"reads": ["log"]}}
+    shop = Pipeline(store, jobs, {"datasets": {"log": {"bookkeeping": True}}})
+    shop.fail("w")
+    assert shop.actions("r") == "warn"
+
+
+@pytest.mark.parametrize(("said", "listed"), [({}, ["wm, kept by a.load, b.load"]), ({"bookkeeping": True}, [])])
+def test_doctor_lists_the_table_until_the_user_decides(store, said, listed):
+    two_dags(store, KEEPING["update"])
+    with open_host(store).read() as db:
+        symptoms = list(diagnose_gaps(db, Config.model_validate({"datasets": {"wm": said}})))
+    assert [case for each in symptoms if each.topic in ("bookkeeping", "cycles") for case in each.cases] == listed
