@@ -8,6 +8,18 @@ from importlib.util import find_spec
 
 from downwind.errors import HostError
 
+_AIRFLOW = ("apache-airflow>=3.2", "apache-airflow-providers-common-sql>=1.32")
+_DAGSTER = ("dagster>=1.11.16",)
+PACKAGES = {
+    "airflow": _AIRFLOW,
+    "dagster": _DAGSTER,
+    "demo": (*_AIRFLOW, "apache-airflow-providers-duckdb>=0.2.1"),
+    "demo-dagster": (*_DAGSTER, "dagster-webserver>=1.11.16", "dagster-duckdb>=0.27.16"),
+    "mcp": ("mcp>=2.4",),
+    "postgres": ("psycopg[binary]>=3.2",),
+    "server": ("fastapi>=0.115", "uvicorn>=0.30"),
+}
+
 # What shows that an extra is there: modules, or a distribution where looking for its module would import Airflow.
 _SIGNS = {
     "airflow": ("airflow",),
@@ -24,8 +36,8 @@ def require(extra: str, purpose: str, error: type[Exception] = HostError) -> Non
 
 
 def advice(extra: str, purpose: str) -> str:
-    """The command names this interpreter: anywhere else, an installer would look for our name on PyPI."""
-    python, wanted = shlex.quote(sys.executable), f"'downwind[{extra}]'"
+    """Return the command that adds an extra. It names the extra's packages, since `downwind` on PyPI is not ours."""
+    python, wanted = shlex.quote(sys.executable), shlex.join(PACKAGES[extra])
     command = f"{python} -m pip install {wanted}" if find_spec("pip") else f"uv pip install {wanted} --python {python}"
     return f"{purpose} needs the {extra} extra. To add it: {command}"
 

@@ -127,4 +127,4 @@ def test_without_the_sdk_it_says_how_to_add_it():
     script = "import sys; sys.modules['mcp'] = None; from downwind.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", script, "mcp"], capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout) == (3, "")
-    assert "pip install 'downwind[mcp]'" in done.stderr
+    assert "pip install 'mcp>=" in done.stderr
