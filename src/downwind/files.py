@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-import codecs
+import math
+import re
 from pathlib import Path
 from typing import BinaryIO
+
+from charset_normalizer import CharsetMatch, from_bytes
 
 from downwind.errors import InputError
 
 _PACKED = {b"PK\x03\x04": "a zip file or a spreadsheet", b"\x1f\x8b": "compressed", b"PAR1": "a Parquet file"}
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# Windows-1252 would garble a character of UTF-8, or a word in another alphabet.
+_NOT_WINDOWS_1252 = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}|[\xc0-\xff]{4}")
 
 
 def read_text(path: Path, most_bytes: int, advice: str) -> str:
-    """`advice` says what to do about a file that is too large."""
+    """Return a file's text. `advice` says what to do about a file that is too large."""
     try:
         if path.stat().st_size > most_bytes:
             raise InputError(_too_large(str(path), most_bytes, advice))
@@ -23,29 +29,42 @@ def read_text(path: Path, most_bytes: int, advice: str) -> str:
 
 
 def read_stream(file: BinaryIO, name: str, most_bytes: int, advice: str) -> str:
-    """UTF-8 or UTF-16, with or without a byte-order mark, or else Windows-1252. Line ends become `\\n`."""
+    """Return the text of UTF-8, UTF-16 or Windows-1252 bytes, with `\\n` as its line ends."""
     data = file.read(most_bytes + 1)
     if len(data) > most_bytes:
         raise InputError(_too_large(name, most_bytes, advice))
     for opening, kind in _PACKED.items():
         if data.startswith(opening):
             raise InputError(f"{name} is {kind}, not text. Unpack it, or save it as plain text.")
-    try:
-        text = data.decode(_wide_encoding(data) or "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode(_wide_encoding(data) or "cp1252", errors="replace")
-    text = text.rstrip("\x1a\0")
-    if "\0" in text:
-        raise InputError(f"{name} is not text. Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    # The library's own ranking is for prose. It takes some valid UTF-8 full of punctuation for another encoding.
+    reading = max(readings, key=_ascii_share, default=None)
+    if reading is None or _is_garbled(reading):
+        raise InputError(_unreadable(name, data))
+    return str(reading).rstrip("\x1a\0").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _wide_encoding(data: bytes) -> str | None:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    return {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(b"\0", 0, 2))
+def _ascii_share(reading: CharsetMatch) -> float:
+    """Return how much of the text is ASCII, as most of any SQL, YAML or JSON is. A NUL counts against it."""
+    text = str(reading).rstrip("\0")
+    return (len(text.encode("ascii", "ignore")) - 4 * text.count("\0")) / len(text) if text else 1
+
+
+def _is_garbled(reading: CharsetMatch) -> bool:
+    if reading.encoding == "cp1252" and _NOT_WINDOWS_1252.search(reading.raw):
+        return True
+    return "\0" in str(reading).rstrip("\x1a\0") or _ascii_share(reading) <= 0
+
+
+def _unreadable(name: str, data: bytes) -> str:
+    """Return a message that names the first byte that cannot be read."""
+    if b"\0" in data or not (bad := re.search("[\udc80-\udcff]", data.decode(errors="surrogateescape"))):
+        return f"{name} is not text, or it is UTF-16 that was cut short. Save it as UTF-8."
+    line, byte = bad.string.count("\n", 0, bad.start()) + 1, ord(bad[0]) & 0xFF
+    return (
+        f"{name}, line {line}: the byte 0x{byte:02X} is not valid UTF-8, and the file's encoding is not UTF-16 or "
+        "Windows-1252 either. Correct that character, or save the file as UTF-8."
+    )
 
 
 def _too_large(name: str, most_bytes: int, advice: str) -> str:
