@@ -38,11 +38,11 @@ class DownwindSensor(BaseSensorOperator):
         poke_interval: timedelta | float = 10,
         **kwargs: Any,
     ) -> None:
-        if on_block not in _ACTIONS:
+        if (action := str(on_block).strip().lower()) not in _ACTIONS:
             raise ValueError(f"on_block is {on_block!r}. Use one of {', '.join(_ACTIONS)}.")
         super().__init__(poke_interval=poke_interval, **kwargs)
         self.datasets = datasets
-        self.on_block, self.deferrable = on_block, deferrable
+        self.on_block, self.deferrable = action, deferrable
 
     def execute(self, context: Any) -> Any:
         if not self.deferrable:

@@ -4,7 +4,7 @@ import pytest
 from tests.pipeline import Pipeline
 
 import downwind
-from downwind.config.reading import MAX_BYTES, read_file
+from downwind.config.reading import MAX_BYTES, read_file, read_mapping
 from downwind.model.dataset import parse_dataset
 
 TEXT = """\
@@ -89,3 +89,16 @@ def test_an_edit_applies_to_the_next_verdict_and_a_broken_one_leaves_the_last_go
     file.write_text("jobs: {clean: {sofft: [raw]}}")
     assert client.check("clean").action == "warn"
     assert "The last good copy stays in force" in caplog.text
+
+
+def test_a_choice_is_read_in_any_letter_case(monkeypatch):
+    monkeypatch.setenv("MODE", "Block ")
+    written = {
+        "gate": {"mode": "WARN", "at_risk": "Warn", "on_timeout": "SKIP", "on_error": "BLOCK"},
+        "jobs": {"a": {"mode": "${MODE}"}},
+        "consumers": {"b": {"kind": "ML model", "tier": "Critical"}},
+    }
+    config = read_mapping(written, "test").config
+    gate, consumer = config.gate, config.consumers["b"]
+    assert (gate.mode, gate.at_risk, gate.on_timeout, gate.on_error) == ("warn", "warn", "skip", "block")
+    assert (config.for_job("a").mode, consumer.kind, consumer.tier) == ("block", "ml_model", "critical")

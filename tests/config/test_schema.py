@@ -57,6 +57,7 @@ def test_it_accepts_every_configuration_in_the_docs_and_examples():
         "datasets: {t: {ignore: 'yes', deprecated: true, tags: [2024, no], columns: {c: {deprecated: use d}}}}",
         "datasets: {t: {ready_by: 9:30, ready_on: [mon, thu], stop: {reason: why}}}",
         "consumers: {a: {reads: t}, b: {reads: [t, {u: c}]}, c: {reads: {t: [c, d], u: }}}",
+        "{gate: {mode: WARN, on_error: Block}, consumers: {a: {kind: ML model}}}",
         "alerts: {remind_after: 2h}",
         "retention: {runs: 30d, history: forever}",
         "alerts: {batch: 0, remind_after: {critical: 30 minutes}}",

@@ -114,3 +114,9 @@ def test_appended_rows_keep_the_label_of_a_view_that_another_job_has_redefined(s
     shop = Pipeline(store, jobs, {"datasets": EMAIL})
     shop.succeed("again", sql="CREATE OR REPLACE VIEW mid AS SELECT id AS c FROM users")
     assert [labels(shop, "mid"), labels(shop, "history")] == [NONE, PII]
+
+
+def test_a_level_is_read_in_any_letter_case(store):
+    datasets = {"users": {"sensitivity": "Confidential"}, "t": {"stop": {"sensitivity": "INTERNAL", "reason": "sums"}}}
+    shop = Pipeline(store, {"make": "CREATE TABLE t AS SELECT a FROM users"}, {"datasets": datasets})
+    assert [labels(shop, "users", "a")[1], labels(shop, "t", "a")[1]] == ["confidential", "internal"]

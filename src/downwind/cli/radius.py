@@ -24,7 +24,9 @@ class Format(StrEnum):
     DBT = "dbt"
 
 
-Formatted = Annotated[Format, typer.Option("--format", help="`dbt` prints only a list for dbt --select.")]
+Formatted = Annotated[
+    Format, typer.Option("--format", case_sensitive=False, help="`dbt` prints only a list for dbt --select.")
+]
 FailOn = Annotated[
     list[str] | None,
     typer.Option(

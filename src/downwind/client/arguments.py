@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from downwind.errors import InputError
+from downwind.model.choices import choose
 from downwind.model.dataset import MAX_NAME_LENGTH, Dataset, parse_dataset
 from downwind.model.moment import When, parse_duration, parse_instant
 from downwind.model.run import Status
@@ -23,9 +24,9 @@ def job(name: str) -> str:
 
 
 def status(given: str) -> Status:
-    if given not in _STATUSES:
+    if (found := choose(given, _STATUSES)) is None:
         raise InputError(f"{given!r} is not a status. Use {', '.join(_STATUSES)}.")
-    return Status(given)
+    return found
 
 
 def each(names: Names | None) -> list[Name]:

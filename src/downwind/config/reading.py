@@ -16,6 +16,8 @@ from pydantic import BaseModel, ValidationError
 from downwind.config.settings import Config
 from downwind.errors import ConfigError, InputError
 from downwind.files import read_text
+from downwind.model.choices import choose
+from downwind.model.words import join_lines
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
@@ -101,7 +103,7 @@ def read_mapping(raw: Any, origin: str, lines: Mapping[_Place, int] | None = Non
             faults += _unknown_levels(config)
             if not faults:
                 return Loaded(config, dict(raw), origin)
-    raise ConfigError("\n".join(locate(origin, lines or {}, *fault) for fault in faults[:20]))
+    raise ConfigError(join_lines(locate(origin, lines or {}, *fault) for fault in faults[:20]))
 
 
 class _Loader(yaml.SafeLoader):
@@ -206,7 +208,7 @@ def _unknown_levels(config: Config) -> Iterator[tuple[_Place, str]]:
         holders += [(("datasets", key, "columns", name), column) for name, column in dataset.columns.items()]
     holders += [((*place, "stop"), holder.stop) for place, holder in holders if getattr(holder, "stop", None)]
     for place, holder in holders:
-        if holder.sensitivity not in (None, *config.sensitivity_levels):
+        if holder.sensitivity and not choose(holder.sensitivity, config.sensitivity_levels):
             levels = ", ".join(config.sensitivity_levels)
             yield (*place, "sensitivity"), f"{holder.sensitivity!r} is not a level. Use one of {levels}."
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+from collections.abc import Iterable
 from datetime import timedelta
 from enum import Enum
 from functools import cache
@@ -75,7 +76,7 @@ def _forms(kind: Any) -> list[Schema]:
         return [form for each in inner for form in _forms(each)]
     if origin is Literal:
         quoted = [{"const": str(value)} for value in inner if not isinstance(value, str)]
-        return [{"enum": list(inner)}, *quoted, _VARIABLE]
+        return [{"enum": list(inner)}, *quoted, _in_any_case(inner), _VARIABLE]
     if origin is tuple:
         item = _forms(inner[0])
         return [{"type": "array", "items": _any(item)}, *(item if item == [_TEXT] else [])]
@@ -86,10 +87,16 @@ def _forms(kind: Any) -> list[Schema]:
         one = [_TEXT, {"type": "object", "additionalProperties": _any([*value, _NULL])}]  # a consumer's inputs
         return [{"type": "array", "items": _any(one)}, *one]
     if issubclass(kind, Enum):
-        return [{"enum": [member.value for member in kind]}, _VARIABLE]
+        return [{"enum": [member.value for member in kind]}, _in_any_case(kind), _VARIABLE]
     if issubclass(kind, Section):
         return [_section(kind), *(_FORMS[timedelta] if kind is Reminders else [])]
     return list(_FORMS[kind])
+
+
+def _in_any_case(choices: Iterable[object]) -> Schema:
+    """Return a pattern for these words as `choose` reads them. JSON Schema has no flag that ignores case."""
+    letters = ([f"[{c}{c.upper()}]" if c != "_" else "[ _-]" for c in str(choice)] for choice in choices)
+    return {"type": "string", "pattern": f"^({'|'.join(map(''.join, letters))})$"}
 
 
 def _any(forms: list[Schema]) -> Schema:

@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from datetime import timedelta
-from typing import Annotated, Any
+from enum import EnumType
+from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
+from downwind.model.choices import choose
 from downwind.model.moment import parse_duration
 
 
@@ -28,3 +39,12 @@ class Section(BaseModel):
         if isinstance(given, dict):
             return {key: value for key, value in given.items() if value is not None or key not in cls.model_fields}
         return {} if given is None else given
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _choices_ignore_case(cls, given: Any, info: ValidationInfo) -> Any:
+        kind: Any = cls.model_fields[str(info.field_name)].annotation
+        choices: Collection[Any] = (
+            list(kind) if isinstance(kind, EnumType) else get_args(kind) if get_origin(kind) is Literal else ()
+        )
+        return choose(given, choices) or given

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from datetime import UTC, time, timedelta, timezone, tzinfo
+from datetime import time, timedelta, tzinfo
 from typing import Annotated, Any, Literal, Self, get_args
-from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
 from downwind.config.section import Duration, Names, Section, Text
 from downwind.model.dataset import parse_dataset
+from downwind.model.zones import parse_clock_zone
 
 Tier = Literal["critical", "standard", "experimental"]
 TIERS: tuple[Tier, ...] = get_args(Tier)
@@ -23,18 +23,9 @@ def time_of_day(text: str) -> tuple[time, tzinfo]:
     >>> time_of_day("9:30")
     (datetime.time(9, 30), datetime.timezone.utc)
     """
-    if found := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)(?: +(\S+))?", text):
-        try:
-            return time(int(found[1]), int(found[2])), _zone(found[3] or "UTC")
-        except (KeyError, ValueError, OSError):
-            pass
-    raise ValueError(f'{text!r} is not a time of day. Write it as "09:00 UTC" or "09:00 Europe/Paris".')
-
-
-def _zone(name: str) -> tzinfo:
-    if offset := re.fullmatch(r"(?:UTC)?([+-])(\d\d?)(?::?([0-5]\d))?", name):
-        return timezone(int(f"{offset[1]}1") * timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0)))
-    return UTC if name.upper() == "UTC" else ZoneInfo(name)
+    if not (found := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)(?: +(?![AaPp][Mm]\b)(\S.*))?", text)):
+        raise ValueError(f'{text!r} is not a time of day. Write it as "09:00 UTC" or "09:00 Europe/Paris".')
+    return time(int(found[1]), int(found[2])), parse_clock_zone(found[3] or "UTC")
 
 
 def _time_of_day(text: str) -> str:

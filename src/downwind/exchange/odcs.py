@@ -23,7 +23,7 @@ MAX_BYTES = 2_000_000
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _TIME_OF_DAY = re.compile(
-    r"([01]?\d|2[0-3]):([0-5]\d)(?::[0-5]\d)? ?(?:Z|UTC)?(?:([+-])([01]?\d):?([0-5]\d)?)?", re.IGNORECASE
+    r"([01]?\d|2[0-3]):([0-5]\d)(?::[0-5]\d)? ?(?:Z|UTC|GMT)?(?:([+-])([01]?\d):?([0-5]\d)?)?", re.IGNORECASE
 )
 _LONG_UNIT = re.compile(r"(\d{1,4}(?:\.\d+)?) ?(y|yrs?|years?|mo|months?)\b")
 _ISO_DURATION = re.compile(r"p((?:\d+[yw]|\d+d)*)(?:t(.+))?")

@@ -99,15 +99,18 @@ class QueryLog:
             self._day_first = times.day_comes_first(_first(row, _COLUMNS["time"]) for _, row in self._rows())
             if self._day_first is None:
                 raise self._fault(f"{text!r} could be either of two days. Add --day-first or --month-first.")
-        if (found := times.parse_time(text, day_first=bool(self._day_first))) or not text:
+        try:
+            found = times.parse_time(text, day_first=bool(self._day_first)) if text else None
+        except InputError as error:
+            raise self._fault(str(error)) from None
+        if found or not text:
             return found
         raise self._fault(f"{text[:40]!r} is not a time. Export times as 2026-03-01 02:00:00.")
 
     def _calls(self, text: str) -> int:
-        digits = re.sub(r"[,. '\u00a0\u202f]", "", re.sub(r"[.,]0{1,2}$", "", text)) or "1"
-        if not digits.isdecimal() or len(digits) > 15:
-            raise self._fault(f"{text[:40]!r} is not a number of calls.")
-        return int(digits)
+        if (calls := tables.parse_count(text or "1")) is None:
+            raise self._fault(f"{text[:40]!r} is not a number of calls. Export it as a whole number, such as 1200.")
+        return calls
 
     def _fault(self, message: str) -> InputError:
         return InputError(f"{self._name}, line {self.line}: {message}")

@@ -7,6 +7,7 @@ import io
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from decimal import Decimal
 from itertools import islice
 from typing import Any
 
@@ -17,6 +18,11 @@ Row = tuple[int, Mapping[str, Any]]
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
+_GROUPED = re.compile(
+    r"(?P<digits>\+?[1-9]\d{0,2}(?P<separator>[,.'\u2019\s])(?:\d{2,3}(?P=separator))*\d{3})(?:[.,]0*)?"
+)
+_DECIMAL = re.compile(r"\+?\d+(?:[.,]\d*)?(?:[eE][+-]?\d{1,3})?")
+_MOST_COUNTED = 10**15
 
 
 def key(name: str) -> str:
@@ -25,6 +31,20 @@ def key(name: str) -> str:
     ('querytext', 'querytext')
     """
     return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+def parse_count(text: str) -> int | None:
+    """Return a whole number, however a spreadsheet wrote it, or None if the text is not one.
+
+    >>> [parse_count(text) for text in ("1.200E+03", "1,200.00", "1.200", "1200.000", "1.5")]
+    [1200, 1200, 1200, 1200, None]
+    """
+    if grouped := _GROUPED.fullmatch(text):
+        text = grouped["digits"].replace(grouped["separator"], "")
+    if not _DECIMAL.fullmatch(text):
+        return None
+    number = Decimal(text.replace(",", "."))
+    return int(number) if number < _MOST_COUNTED and number == int(number) else None
 
 
 def rows(text: str, name: str, wanted: Collection[str], headerless: tuple[str, Sequence[str]]) -> Iterator[Row]:

@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from dateutil import parser
 
+from downwind.errors import InputError
 from downwind.model.moment import parse_instant
+from downwind.model.zones import parse_zone
 
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2\d{2,4}\b")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:[eE]\+?\d\d?)?")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
-_HOURS = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
-_ZONES = {name: hours * 3600 for name, hours in (_HOURS | {"BST": 1, "EET": 2, "EEST": 3, "JST": 9}).items()}
+_ZONE_NAME = re.compile(r"[\[(]?\b([A-Za-z]{2,}/[A-Za-z][\w/+-]*)[\])]?")
+_OFFSET = re.compile(
+    r"""(?: (?P<clock> :\d\d (?:[.,]\d+)? (?:\s*[AP]M)? ) \s* (?:[A-Z]{3,5})? | \(? (?:UTC?|GMT) )
+    \s* (?P<offset> [+\-\u2212] \d[\d:.]* ) \)?
+    (?: \s* \(.*\) | \s+ [+-]\d+$ )?  # JavaScript and Go then name the zone again
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def day_comes_first(texts: Iterable[str]) -> bool | None:
@@ -33,18 +40,43 @@ def is_ambiguous(text: str) -> bool:
 
 
 def parse_time(text: str, *, day_first: bool) -> datetime | None:
-    """An instant in UTC, or None. One with no zone, or with an abbreviation that we do not know, is in UTC."""
-    with suppress(ValueError, OverflowError, OSError):
-        if _NUMBER.fullmatch(text) and not re.fullmatch(r"(?:19|20)\d{6}(?:\d{6})?", text):
+    """Return an instant in UTC, or None if the text is no time. A time with no zone is in UTC.
+
+    Raises:
+        InputError: The time zone is unknown or ambiguous.
+    """
+    if _NUMBER.fullmatch(text) and not re.fullmatch(r"(?:19|20)\d{6}(?:\d{6})?", text):
+        with suppress(ValueError, OverflowError, OSError):
             return _from_number(float(text.replace(",", ".")))
-        with suppress(ValueError):
-            return parse_instant(text.removesuffix(" UTC"))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            first = day_first and _DAY_AND_MONTH.match(text) is not None
-            found = parser.parse(text, dayfirst=first, tzinfos=_ZONES, default=datetime.min)  # noqa: DTZ901
+        return None
+    with suppress(InputError):
+        return parse_instant(text)
+    rest, zone = _split_zone(text)
+    try:
+        found = parser.parse(
+            rest.upper(),
+            dayfirst=day_first and _DAY_AND_MONTH.match(text) is not None,
+            default=datetime.min,  # noqa: DTZ901
+            ignoretz=bool(zone),
+            tzinfos=lambda name, offset: parse_zone(name) if name else offset,
+        )
+    except InputError:
+        raise
+    except (ValueError, OverflowError):
+        return None
+    found = found.replace(tzinfo=parse_zone(zone)) if zone else found
+    with suppress(ValueError, OverflowError):
         return parse_instant(found)  # which refuses the year 1, where the text had no date
     return None
+
+
+def _split_zone(text: str) -> tuple[str, str]:
+    """Take out the offset or the zone's name. dateutil reads no names, and inverts the sign of GMT+3."""
+    name = _ZONE_NAME.search(text)
+    text = _ZONE_NAME.sub(" ", text)
+    if offset := _OFFSET.search(text):
+        return f"{text[: offset.start()]}{offset['clock'] or ''} {text[offset.end() :]}", offset["offset"]
+    return text, name[1] if name else ""
 
 
 def _from_number(number: float) -> datetime:

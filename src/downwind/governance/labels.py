@@ -11,6 +11,7 @@ from typing import NamedTuple
 from downwind.config.labelling import DatasetSettings, Labelling
 from downwind.config.settings import Config, matches_dataset
 from downwind.graph.subgraph import Subgraph
+from downwind.model.choices import choose
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, STAR, Column, Edge, Flow, WriteMode
 
@@ -209,9 +210,12 @@ class Labeller:
         for labelling in self._labellings(column):
             yield from (Label("tag", tag) for tag in labelling.tags)
             if level := labelling.sensitivity:
-                # A host's definitions may name a level that the configuration lacks. The highest is the safe reading.
-                levels = self._config.sensitivity_levels
-                yield Label("sensitivity", level if level in levels else levels[-1])
+                yield self._sensitivity(level)
+
+    def _sensitivity(self, name: str) -> Label:
+        """A host's definitions may name a level that the configuration lacks. The highest is the safe reading."""
+        levels = self._config.sensitivity_levels
+        return Label("sensitivity", name if name in levels else choose(name, levels) or levels[-1])
 
     def _names_in_declarations(self, dataset: Dataset) -> set[str]:
         """A schema may be out of date, so it overrules only a pattern, which names a column for many tables."""
@@ -230,7 +234,7 @@ class Labeller:
             if functions & {name.lower() for name in rule.functions}:
                 dropped = label.kind == "tag" and label.name in rule.drop
                 labels = self._capped(labels, rule.drop, rule.sensitivity) + [Label("tag", tag) for tag in rule.add]
-                labels += [Label("sensitivity", rule.sensitivity)] if dropped and rule.sensitivity else []
+                labels += [self._sensitivity(rule.sensitivity)] if dropped and rule.sensitivity else []
         return labels
 
     def _stopped(self, column: Column, labels: list[Label]) -> list[Label]:
@@ -240,6 +244,7 @@ class Labeller:
         return labels
 
     def _capped(self, labels: Iterable[Label], drop: Sequence[str], highest: str | None) -> list[Label]:
+        highest = highest and self._sensitivity(highest).name
         return [
             Label(kind, min(name, highest, key=self._level) if kind == "sensitivity" and highest else name)
             for kind, name in labels

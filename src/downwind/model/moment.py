@@ -6,12 +6,17 @@ import re
 from datetime import UTC, date, datetime, time, timedelta
 
 from downwind.errors import InputError
+from downwind.model.zones import parse_zone
 
 When = datetime | date | str
 
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _AMOUNT = re.compile(
     r"(\d{1,9}(?:\.\d+)?) ?(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) ?"
+)
+# `fromisoformat` reads no word as a zone, and would take the offset of a bare date for a time of day.
+_ZONED = re.compile(
+    r"(?P<time>.+?\d) ?(?![AaPp][Mm]\b)(?P<word>[A-Za-z]{2}.*)|(?P<date>\d{4}-\d\d-\d\d)(?P<offset>\+\d\d:\d\d)"
 )
 _LONGEST = timedelta(days=36500)
 
@@ -23,10 +28,7 @@ def now() -> datetime:
 def parse_instant(value: When) -> datetime:
     """An instant in UTC. One given without a zone is taken to be in UTC."""
     if isinstance(value, str):
-        try:
-            value = datetime.fromisoformat(value.strip())
-        except ValueError:
-            raise InputError(f"{value!r} is not a time. Write it as 2026-03-01 or 2026-03-01T02:00Z.") from None
+        value = _from_text(value)
     if not isinstance(value, date):
         raise InputError(f"{value!r} is not a time. Give a datetime, or text such as 2026-03-01T02:00Z.")
     if not isinstance(value, datetime):
@@ -35,6 +37,17 @@ def parse_instant(value: When) -> datetime:
     if not 1 < plain.year < 9000:
         raise InputError(f"{value} is out of range. Give a time before the year 9000.")
     return plain - (value.utcoffset() or timedelta())
+
+
+def _from_text(text: str) -> datetime:
+    zoned = _ZONED.fullmatch(text.strip())
+    try:
+        found = datetime.fromisoformat((zoned["time"] or zoned["date"]) if zoned else text.strip())
+    except ValueError:
+        raise InputError(f"{text!r} is not a time. Write it as 2026-03-01 or 2026-03-01T02:00Z.") from None
+    if zoned and found.tzinfo is None:
+        return found.replace(tzinfo=parse_zone(zoned["word"] or zoned["offset"]))
+    return found
 
 
 def parse_duration(text: str) -> timedelta:
