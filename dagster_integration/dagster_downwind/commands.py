@@ -31,7 +31,7 @@ def diagnose(host: Host) -> Iterator[Symptom]:
     from dagster_downwind import internals
 
     if missing := internals.verify():
-        advice = "Definitions that use with_downwind will not load. Upgrade Downwind."
+        advice = "Downwind is off: nothing is recorded, warned, held or resumed. Upgrade Downwind."
         yield Symptom(Level.PROBLEM, "dagster", f"Dagster {__version__} has moved {', '.join(missing)}. {advice}")
     else:
         yield Symptom(Level.OK, "dagster", f"Dagster {__version__} has all that Downwind uses.")

@@ -1,25 +1,24 @@
-"""`with_downwind`. It opens no store and reads no file, since every process loads the definitions."""
+"""`with_downwind`. It opens no store and reads no file, since every process loads the definitions.
+
+This module and those that it imports at the top use only Dagster's public names, so they load on any later Dagster.
+"""
 
 from __future__ import annotations
 
+import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from dagster import (
-    AssetSelection,
-    DefaultSensorStatus,
-    Definitions,
-    SensorDefinition,
-    SensorEvaluationContext,
-    SensorResult,
-)
+import dagster
+from dagster import Definitions
 
-from dagster_downwind import internals, stepping
 from dagster_downwind.enrolment import RESOURCE_KEY, Enrolment
 from dagster_downwind.resource import DownwindResource
 from dagster_downwind.translator import DagsterDownwindTranslator
-from downwind.errors import InputError
+from downwind.errors import HostError, InputError
+
+log = logging.getLogger("dagster_downwind")
 
 
 def with_downwind(
@@ -30,7 +29,23 @@ def with_downwind(
     config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     sensor_interval: int = 15,
 ) -> Definitions:
-    """The same definitions, recorded and gated, with the sensors that resume what is held."""
+    """Have Downwind record and gate the definitions of a code location.
+
+    If Downwind cannot work with the installed Dagster, it logs an error and the definitions run without it.
+
+    Args:
+        defs: The code location's definitions.
+        translator: Overrides the names of jobs and datasets.
+        store: The store's path or URL. The default is `DOWNWIND_STORE`.
+        config: A configuration file or mapping. The default is `DOWNWIND_CONFIG`.
+        sensor_interval: Seconds between the sensors' evaluations.
+
+    Returns:
+        The same definitions, with the `downwind` resource and the sensors that resume held work.
+
+    Raises:
+        InputError: An argument has the wrong type.
+    """
     if not isinstance(defs, Definitions):
         raise InputError(
             f"with_downwind takes a Definitions, not {type(defs).__name__}. "
@@ -38,49 +53,26 @@ def with_downwind(
         )
     if not isinstance(translator, DagsterDownwindTranslator | None):
         raise InputError(f"translator must be an instance of DagsterDownwindTranslator, and is {translator!r}.")
+    if not isinstance(sensor_interval, int):
+        raise InputError(f"sensor_interval must be a whole number of seconds, and is {sensor_interval!r}.")
     if RESOURCE_KEY in (defs.resources or {}):
         return defs
     enrolment = Enrolment(
         translator or DagsterDownwindTranslator(), None if store is None else os.fspath(store), config
     )
-    instigators = [*(defs.schedules or ()), *(defs.sensors or ())]
-    every = {
-        job.name: job for job in [*(j for each in instigators for j in internals.targets_of(each)), *(defs.jobs or ())]
-    }
-    plain = [job for job in every.values() if internals.is_plain(job)]
-    named = [job for job in every.values() if not internals.is_plain(job)]
-    stepping.install(enrolment, plain)
-    resources: dict[str, Any] = {RESOURCE_KEY: enrolment}
-    resources |= {} if "downwind" in (defs.resources or {}) else {"downwind": DownwindResource()}
-    return Definitions.merge(
-        defs, Definitions(resources=resources, sensors=_sensors(enrolment, named, sensor_interval))
-    )
+    # An asset that asks for this resource does not load without it, so it is added even when Downwind is off.
+    if "downwind" not in (defs.resources or {}):
+        defs = Definitions.merge(defs, Definitions(resources={"downwind": DownwindResource()}))
+    try:
+        from dagster_downwind.installing import install
 
-
-def _sensors(enrolment: Enrolment, jobs: Sequence[Any], interval: int) -> list[SensorDefinition]:
-    """A sensor can request either any assets or named jobs, and a job has configuration and an executor of its own."""
-    names = frozenset(job.name for job in jobs)
-
-    def downwind(context: SensorEvaluationContext) -> SensorResult:
-        from dagster_downwind.sensor import evaluate
-
-        return evaluate(enrolment, context, lambda job: job not in names, upkeep=True)
-
-    def downwind_jobs(context: SensorEvaluationContext) -> SensorResult:
-        from dagster_downwind.sensor import evaluate
-
-        return evaluate(enrolment, context, lambda job: job in names, upkeep=False)
-
-    made = [(downwind, {"asset_selection": AssetSelection.all()}, "Resumes held work and records killed steps.")]
-    made += [(downwind_jobs, {"jobs": jobs}, "Resumes held assets in their own jobs.")] if jobs else []  # type: ignore[dict-item]
-    return [
-        SensorDefinition(
-            look.__name__,
-            evaluation_fn=look,
-            minimum_interval_seconds=interval,
-            default_status=DefaultSensorStatus.RUNNING,
-            description=description,
-            **target,  # type: ignore[arg-type]
+        return install(defs, enrolment, sensor_interval)
+    except Exception as error:
+        expected = isinstance(error, HostError)
+        log.error(
+            "DOWNWIND IS OFF. %s Your assets and jobs run as usual, but nothing is recorded, warned, held or resumed. "
+            "Upgrade Downwind, or install the Dagster that you had before.",
+            error if expected else f"It could not start on Dagster {dagster.__version__}: {error!r}.",
+            exc_info=not expected,
         )
-        for look, target, description in made
-    ]
+        return defs

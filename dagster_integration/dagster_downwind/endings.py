@@ -14,7 +14,7 @@ from downwind.errors import StoreError
 from downwind.model.flow import Flow
 from downwind.model.run import Job, Status
 from downwind.model.verdict import Decision, Mode, Outcome
-from downwind.model.words import listed
+from downwind.model.words import listed, one_line
 from downwind.store import decisions
 
 
@@ -81,4 +81,5 @@ def _resume_after(work: Work, unit: Unit, causes: Sequence[Unit], at: datetime, 
     if wanted:
         waiting = replace(run, cause=min(after, default=None), facts=Job(unit.job, host.name, after=frozenset(after)))
         why = listed(sorted(after)) or "the sensor"
-        note(host, Decision(waiting, Outcome.HELD, f"Held: {unit.job} did not start in its run, and waits for {why}."))
+        message = one_line(f"Held: {unit.job} did not start in its run, and waits for {why}.")
+        note(host, Decision(waiting, Outcome.HELD, message))

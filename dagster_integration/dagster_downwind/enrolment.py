@@ -12,8 +12,10 @@ from dagster import ResourceDefinition
 
 from dagster_downwind.translator import DagsterDownwindTranslator
 from downwind.errors import DownwindError
+from downwind.model.words import one_line
 
 if TYPE_CHECKING:
+    from dagster_downwind.tracker import Tracker
     from downwind.client.configuration import ConfigArgument
     from downwind.client.hosting import Host
 
@@ -21,6 +23,9 @@ RESOURCE_KEY = "downwind_enrolment"
 HOST = "dagster"
 HELD = "downwind/held"
 """The metadata that tells a hold from a failure."""
+
+trackers: dict[int, Tracker] = {}
+"""The steps that Downwind is following in this process, by the id of each step's context."""
 
 _STEP_TIMEOUT, _SENSOR_TIMEOUT = 5, 10
 
@@ -50,6 +55,6 @@ def sparing(log: logging.Logger, doing: str) -> Iterator[None]:
     try:
         yield
     except DownwindError as error:
-        log.warning(f"Downwind could not {doing}, and goes on without it. {error}")
+        log.warning(one_line(f"Downwind could not {doing}, and goes on without it. {error}"))
     except Exception as error:
-        log.warning(f"Downwind could not {doing}, and goes on without it. {error!r}", exc_info=True)
+        log.warning(one_line(f"Downwind could not {doing}, and goes on without it. {error!r}"), exc_info=True)

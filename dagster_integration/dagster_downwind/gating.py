@@ -18,6 +18,7 @@ from downwind.client.policing import Plan
 from downwind.errors import StoreError
 from downwind.model.moment import now, parse_instant
 from downwind.model.run import Status
+from downwind.model.words import one_line
 from downwind.store import decisions
 
 HELD_SINCE = "downwind/held_since"
@@ -56,6 +57,8 @@ def gate(work: Work, step: Step, *, unshared: bool) -> Gated:
                 host.report(replace(run, status=Status.FAILED if admission.refused else Status.HELD))
         elif admission.message and not admission.clear:
             gated.warned[unit] = admission.message
+        elif admission.message:
+            step.log.info(admission.message)  # it says what the gate could not see
     if gated.held:
         narrowable = len(gated.held) < len(units) and all(map(work.can_narrow, gated.held))
         gated.whole_step = unshared or not narrowable or not _remembered(work, gated.held)
@@ -84,5 +87,5 @@ def _remembered(work: Work, held: Iterable[Unit]) -> bool:
 
 
 def _hold_with(work: Work, gated: Gated, unit: Unit, causes: list[Unit]) -> None:
-    gated.held[unit] = f"Held: {unit.job} waits for {causes[0].job}, in the same step."
+    gated.held[unit] = one_line(f"Held: {unit.job} waits for {causes[0].job}, in the same step.")
     record_waiting(work, unit, causes, now(), failure=False)

@@ -57,7 +57,7 @@ def verify() -> list[str]:
         for name in names.split():
             try:
                 functools.reduce(getattr, name.split("."), import_module(module))
-            except (ImportError, AttributeError):
+            except Exception:
                 missing.append(f"{module}.{name}")
     if not missing:
         callers = {
@@ -75,21 +75,22 @@ def install(around: Callable[[Any, Events], Events], materializing: Callable[[An
     if missing := verify():
         import dagster
 
-        raise HostError(
-            f"Dagster {dagster.__version__} has moved {', '.join(missing)}, so Downwind cannot gate its steps. "
-            "Upgrade Downwind, or install the Dagster that you had before."
-        )
+        raise HostError(f"Dagster {dagster.__version__} has moved {', '.join(missing)}.")
     plan, step = vars(import_module(_PLAN)), vars(import_module(_STEP))
     sequence, event_for = plan[_USED[_PLAN]], step[_USED[_STEP]]
     if getattr(sequence, "downwind", False):
         return
 
-    def watched(context: Any) -> Events:
-        return around(context, sequence(context))
+    # Both take any arguments, so that a change to either signature cannot fail a step. The context comes first.
+    def watched(*args: Any, **kwargs: Any) -> Events:
+        return around((*args, *kwargs.values())[0], sequence(*args, **kwargs))
 
-    def amended(context: Any, event: Any, *args: Any, **kwargs: Any) -> Any:
-        event = materializing(context, event) if isinstance(event, AssetMaterialization) else event
-        return event_for(context, event, *args, **kwargs)
+    def amended(*args: Any, **kwargs: Any) -> Any:
+        def amend(given: Any) -> Any:
+            context = (*args, *kwargs.values())[0]
+            return materializing(context, given) if isinstance(given, AssetMaterialization) else given
+
+        return event_for(*map(amend, args), **{name: amend(given) for name, given in kwargs.items()})
 
     vars(watched)["downwind"] = True
     plan[_USED[_PLAN]], step[_USED[_STEP]] = watched, amended

@@ -14,6 +14,7 @@ from dagster_downwind.location import Location
 from dagster_downwind.waiting import Waiting
 from downwind.client.rerunning import lease_of
 from downwind.model.moment import now, parse_instant
+from downwind.model.words import one_line
 from downwind.store import events
 from downwind.tick import TickReport, alert, tick
 
@@ -41,7 +42,7 @@ def evaluate(
 
 def _complain(location: Location, report: TickReport) -> None:
     for complaint in report.complaints:
-        location.log.warning(f"Downwind's tick: {complaint}")
+        location.log.warning(one_line(f"Downwind's tick: {complaint}"))
 
 
 def _keep_up(location: Location, saved: str | None) -> str:

@@ -30,21 +30,23 @@ class Taps:
         self._job = job
         self.notebook: Notebook[Address] = Notebook()
         self.dbt_invocations: list[Any] = []
-        self._drivers = Drivers(self.notebook.ran)
+        self._drivers = Drivers(self.notebook.ran, self.notebook.failed)
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        before = engine_tap.sink
-        engine_tap.start(self._engine_ran)
+        before = engine_tap.sink, engine_tap.failed
+        engine_tap.start(self._engine_ran, self._engine_failed)
         try:
             with self._drivers.listening(), internals.watch_dbt(self.dbt_invocations.append):
                 yield
         finally:
-            engine_tap.sink = before
+            engine_tap.sink, engine_tap.failed = before
 
-    def activity(self) -> Activity:
-        """What was seen so far."""
+    def activity(self, *, step_failed: bool) -> Activity:
+        """Return the SQL seen so far. For a failed step, that includes what its failed calls may have committed."""
         statements = tuple(Statement(warehouse(address, self._job), sql) for address, sql in self.notebook.statements)
+        if step_failed:
+            statements += self.notebook.possibly_committed(lambda address: warehouse(address, self._job))
         return Activity(statements, frames=self._drivers.frames(self._job))
 
     def rows(
@@ -59,6 +61,14 @@ class Taps:
         )
 
     def _engine_ran(self, url: URL, sql: str, rows: int | None) -> None:
-        caller = next((module for module in callers(None) if not module.startswith(_PLUMBING) and module != "None"), "")
-        if not internals.is_dagsters_own(caller):
+        if not _called_by_dagster():
             self.notebook.ran(address_of_url(url), sql, rows)
+
+    def _engine_failed(self, url: URL, sql: str, *more: Any) -> None:
+        if not _called_by_dagster():
+            self.notebook.failed(address_of_url(url), sql, *more)
+
+
+def _called_by_dagster() -> bool:
+    caller = next((module for module in callers(None) if not module.startswith(_PLUMBING) and module != "None"), "")
+    return internals.is_dagsters_own(caller)

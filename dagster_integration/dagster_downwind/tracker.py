@@ -39,6 +39,7 @@ from downwind.model.flow import Flow
 from downwind.model.incident import WHOLE
 from downwind.model.moment import now
 from downwind.model.run import Fault, Status
+from downwind.model.words import one_line
 from downwind.store import catalog, events
 
 WARNING, REFUSED = "downwind/warning", "downwind/refused"
@@ -62,6 +63,7 @@ class Tracker:
         self._named: set[AssetKey] = set()  # what an op says that it materialized
         self._assembled: tuple[Activity, Assembled] = Activity(), Assembled()
         self._parsed: list[Resolution] = []
+        self._step_failed = False
 
     def follow(self, stream: Events) -> Events:
         """The step's own events, with ours after its start. The only error of ours that leaves is the gate's."""
@@ -208,7 +210,7 @@ class Tracker:
 
     def _failed(self, error: BaseException) -> None:
         """What Dagster will try again, or was told to stop, has not failed. The sensor has the last word on it."""
-        step = self._step
+        step, self._step_failed = self._step, True
         self._record_checks(final=True)
         if step.will_be_retried(error) or isinstance(error, KeyboardInterrupt | DagsterExecutionInterruptedError):
             return self._report_progress()
@@ -243,12 +245,12 @@ class Tracker:
 
     def _assemble(self, **more: Any) -> Assembled:
         with sparing(self._log, "follow this step's SQL"):
-            if (activity := replace(self._taps.activity(), **more)) != self._assembled[0]:
+            if (activity := replace(self._taps.activity(step_failed=self._step_failed), **more)) != self._assembled[0]:
                 known, found = self._assembled[1].problems, self.work.host.assemble(activity)
                 self._assembled = activity, found
                 self._parsed += found.fresh
                 for problem in (problem for problem in found.problems if problem not in known):
-                    self._log.warning(f"Downwind follows a statement only table by table: {problem}")
+                    self._log.warning(one_line(f"Downwind follows a statement only table by table: {problem}"))
                 if self._taps.notebook.overflowed:
                     self._log.warning(f"Downwind noted only the first {MAX_STATEMENTS} distinct statements here.")
         return self._assembled[1]

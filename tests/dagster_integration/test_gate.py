@@ -7,8 +7,8 @@ import pytest
 from tests.dagster_integration.conftest import built
 from tests.reruns import ask_to_rerun
 
-from dagster_downwind import DagsterDownwindTranslator, DownwindResource, internals, with_downwind
-from downwind import HostError, InputError
+from dagster_downwind import DagsterDownwindTranslator, DownwindResource, with_downwind
+from downwind import InputError
 
 DAYS = dg.DailyPartitionsDefinition("2024-03-01", end_date="2024-03-09")
 RETRIES = {"run_retries": {"enabled": True, "max_retries": 2}}
@@ -369,13 +369,11 @@ def test_a_fault_of_ours_fails_no_asset(project, make):
     assert built(project(assets=[make("a"), make("b", "a")], translator=Faulty()).run(faulty=True)) == ["a", "b"]
 
 
-def test_a_moved_seam_and_a_wrong_argument_fail_at_load(monkeypatch):
-    assert internals.verify() == []
+def test_a_wrong_argument_fails_at_load():
     with pytest.raises(InputError, match="takes a Definitions, not list"):
         with_downwind([])
-    monkeypatch.delattr("dagster._core.execution.plan.execute_plan.core_dagster_event_sequence_for_step")
-    with pytest.raises(HostError, match=r"has moved .*core_dagster_event_sequence_for_step"):
-        with_downwind(dg.Definitions())
+    with pytest.raises(InputError, match="whole number of seconds"):
+        with_downwind(dg.Definitions(), sensor_interval="15s")
 
 
 def test_the_component_enrols_the_assets_beside_it(tmp_path, monkeypatch, store, client):

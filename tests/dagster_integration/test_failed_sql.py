@@ -1,0 +1,79 @@
+"""SQL that fails halfway, on real databases."""
+
+from contextlib import suppress
+
+import dagster as dg
+import duckdb
+import pytest
+import sqlalchemy
+
+HALFWAY = "TRUNCATE orders; INSERT INTO orders SELECT NULL"
+TOLERANT = {"gate": {"mode": "block"}, "jobs": {"report": {"tolerate": "1d"}}}
+
+
+@pytest.fixture
+def execute(tmp_path):
+    def run(sql):
+        with duckdb.connect(tmp_path / "w.duckdb") as connection:
+            return connection.execute(sql).fetchall()
+
+    run("CREATE TABLE orders (id int NOT NULL); INSERT INTO orders VALUES (1)")
+    return run
+
+
+@pytest.mark.parametrize(("sql", "emptied"), [(HALFWAY, True), ("INSERT INTO orders SELECT NULL", False)])
+def test_a_string_that_fails_halfway_leaves_its_table_bad(project, make, execute, sql, emptied):
+    statements = iter(["INSERT INTO orders SELECT 2", sql])
+
+    @dg.asset
+    def orders() -> None:
+        execute(next(statements))
+
+    shop = project(TOLERANT, assets=[orders, make("report", "orders")])
+    shop.run()
+    shop.run("orders")
+    assert (execute("FROM orders") == []) is emptied
+    assert (shop.client.incidents()[0].stale, shop.run("report").success) == (not emptied, not emptied)
+
+
+def test_a_try_that_failed_halfway_counts_when_the_last_try_fails_before_any_sql(project, execute):
+    @dg.asset(retry_policy=dg.RetryPolicy(1))
+    def orders(context) -> None:
+        assert context.retry_number == 0
+        execute(HALFWAY)
+
+    shop = project(assets=[orders])
+    shop.run()
+    assert not shop.client.incidents()[0].stale
+
+
+def test_rows_that_an_engine_may_have_committed_count_in_an_op(project, tmp_path):
+    engine = sqlalchemy.create_engine(
+        f"sqlite:///{tmp_path}/w.db", poolclass=sqlalchemy.NullPool, isolation_level="AUTOCOMMIT"
+    )
+    with engine.connect() as db:
+        db.exec_driver_sql("CREATE TABLE t (id int NOT NULL)")
+
+    @dg.op
+    def load():
+        with engine.connect() as db:
+            db.exec_driver_sql("INSERT INTO t VALUES (?)", [(1,), (None,)])
+
+    @dg.job
+    def nightly():
+        load()
+
+    shop = project(jobs=[nightly])
+    shop.run(job="nightly")
+    [incident] = shop.client.incidents()
+    assert ([table.name.rpartition(".")[2] for table in incident.datasets], incident.stale) == (["t"], False)
+
+
+def test_a_step_that_handles_the_error_and_succeeds_gains_no_lineage_from_it(project, execute):
+    @dg.asset
+    def probe() -> None:
+        with suppress(duckdb.Error):
+            execute("INSERT INTO missing SELECT * FROM orders; SELECT 1")
+
+    shop = project(assets=[probe])
+    assert shop.run().success and shop.lineage() == {"probe": set()}
