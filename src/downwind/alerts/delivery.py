@@ -6,14 +6,15 @@ import os
 import socket
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from downwind.alerts import channels
-from downwind.alerts.routing import Directory, addresses, every_address, fingerprint, shown
+from downwind.alerts.routing import Directory, address_key, addresses, shown
 from downwind.client.hosting import LEASE, Host
+from downwind.config.publishing import is_withheld
 from downwind.config.service import TIERS, Owner
 from downwind.errors import UnknownNameError
 from downwind.model.moment import now
@@ -33,11 +34,11 @@ def deliver(host: Host, *, patience: float, at_once: bool) -> list[Message]:
     Returns each message that was tried, as it now stands.
     """
     with host.read() as db:
-        owners = host.source.current(db).owners
-        if not owners or not _claimable(outbox.pending(db), now(), at_once):
+        owners = host.source.owners(db)
+        if not owners or not _claimable(outbox.pending(db), owners, now(), at_once):
             return []
     with host.write() as db:
-        queues = _claimable(outbox.pending(db), now(), at_once)
+        queues = _claimable(outbox.pending(db), owners, now(), at_once)
         outbox.change(db, (each.id for queue in queues for each in queue), courier=_me(), next_at=now() + LEASE)
     until = time.monotonic() + patience
     with ThreadPoolExecutor(_AT_ONCE, "downwind-alert") as pool:
@@ -56,10 +57,15 @@ def send_test(host: Host, name: str) -> list[tuple[str, str]]:
         Message(f"test {found[0]}", Kind.TEST, "standard", None, title, body, now()),
         directory.owners[found[0]],
     )
-    return [(shown(each), _send(each, owner, message, float("inf"))) for each in every_address(owner)]
+    if any(map(is_withheld, owner.every_address())):
+        with host.read() as db:
+            owner = host.source.owners(db)[found[0]]
+    return [(shown(each), _send(each, owner, message, float("inf"))) for each in owner.every_address()]
 
 
-def _claimable(pending: Sequence[Message], instant: datetime, at_once: bool) -> list[list[Message]]:
+def _claimable(
+    pending: Sequence[Message], owners: Mapping[str, Owner], instant: datetime, at_once: bool
+) -> list[list[Message]]:
     """An owner's messages go together, so that they arrive in order. The most critical go first."""
     queues: dict[str, list[Message]] = defaultdict(list)
     for message in pending:
@@ -68,10 +74,15 @@ def _claimable(pending: Sequence[Message], instant: datetime, at_once: bool) -> 
     def waits(message: Message) -> bool:
         return message.next_at is not None and message.next_at > instant
 
+    def needs_us(message: Message) -> bool:
+        """Whether the last to try lacked an address that this process has."""
+        owner = owners.get(message.owner)
+        return is_withheld(message.error) and owner is not None and not any(map(is_withheld, owner.every_address()))
+
     def is_free(queue: Sequence[Message]) -> bool:
         if any(each.courier and waits(each) and _is_alive(each.courier) for each in queue):
             return False
-        return at_once or any(each.courier or not waits(each) for each in queue)
+        return at_once or any(each.courier or not waits(each) or needs_us(each) for each in queue)
 
     return sorted(filter(is_free, queues.values()), key=lambda queue: min(TIERS.index(each.tier) for each in queue))
 
@@ -85,12 +96,12 @@ def _to_owner(host: Host, owner: Owner, queue: Sequence[Message], until: float) 
                 outbox.change(db, [message.id], courier="", next_at=now())
             continue
         wanted, errors = addresses(owner, message.tier), []
-        for address in (each for each in wanted if fingerprint(each) not in message.reached):
+        for address in (each for each in wanted if address_key(owner, each) not in message.reached):
             if error := down.get(address) or _send(address, owner, message, until):
                 errors.append(error)
                 down |= {address: error} if message.attempts < _IN_ORDER_FOR else {}
                 continue
-            message = replace(message, reached=(*message.reached, fingerprint(address)))  # noqa: PLW2901
+            message = replace(message, reached=(*message.reached, address_key(owner, address)))  # noqa: PLW2901
             with host.write() as db:
                 outbox.change(db, [message.id], reached=list(message.reached))
         tried.append(_settle(host, message, errors if wanted else [f"owners.{message.owner} has no address."]))

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from sqlalchemy import Connection
 
 from downwind.alerts import channels
-from downwind.alerts.routing import Directory, every_address, shown
+from downwind.alerts.routing import Directory, shown
 from downwind.client.consumers import all_consumers
 from downwind.client.diagnosis import Level, Symptom, about
+from downwind.config.publishing import is_withheld, public_addresses
 from downwind.config.settings import Config
 from downwind.model.words import listed
 from downwind.store import contracts, gaps, outbox
@@ -35,17 +35,19 @@ def _addresses(directory: Directory) -> Iterator[Symptom]:
     for name, owner in directory.owners.items():
         if not any(directory.owners[each].notify for each in directory.hearing(name)):
             deaf.append(f"owners.{name}: nobody hears of its standard alerts")
-        for address in every_address(owner):
-            if fault := channels.fault(address):
-                faulty.append(f"owners.{name}: {fault}")
-            elif "${" not in address and not re.fullmatch(r"(json|xml|form)s?://[^@/?]+/?", address):
+        for address in owner.every_address():
+            if is_withheld(public_addresses([address])[address]):
                 plain.append(f"owners.{name}: {shown(address)}")
+            if not is_withheld(address) and (fault := channels.fault(address)):
+                faulty.append(f"owners.{name}: {fault}")
     advice = "Give each notify, or set alerts.default_owner to an owner who has."
     yield from about(Level.WARNING, "alerts", "Owners with no everyday address ({}).", deaf, advice)
     advice = "Correct each. A variable must be set wherever the tick runs."
     yield from about(Level.WARNING, "alerts", "Addresses that cannot be used ({}).", faulty, advice)
-    advice = "If one holds a secret, use a ${VARIABLE}."
-    yield from about(Level.NOTE, "alerts", "Addresses that are published to the store as written ({}).", plain, advice)
+    advice = "Run the tick where it can read downwind.yml, or write each as a ${VARIABLE}."
+    yield from about(
+        Level.NOTE, "alerts", "Addresses that are only in the file, and not in the store ({}).", plain, advice
+    )
 
 
 def _owners(db: Connection, config: Config, directory: Directory) -> Iterator[Symptom]:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 
+from downwind.config.publishing import is_withheld, public_addresses
 from downwind.config.service import Owner, Tier
 from downwind.config.settings import Config
 
@@ -16,7 +17,7 @@ class Directory:
     """The owners who can be told."""
 
     def __init__(self, config: Config) -> None:
-        self.owners = {name: each for name, each in config.owners.items() if every_address(each)}
+        self.owners = {name: each for name, each in config.owners.items() if each.every_address()}
         self._by_name: dict[str, set[str]] = defaultdict(set)
         for name, each in self.owners.items():
             for known in (name, *each.known_as):
@@ -43,16 +44,23 @@ def addresses(owner: Owner, tier: Tier) -> list[str]:
     return list(dict.fromkeys((*owner.notify, *(owner.critical if tier == "critical" else ()))))
 
 
-def every_address(owner: Owner) -> list[str]:
-    return list(dict.fromkeys((*owner.notify, *owner.critical, *(owner.experimental or ()))))
+def fingerprint(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
 
 
-def fingerprint(address: str) -> str:
-    return hashlib.sha256(address.encode(errors="replace")).hexdigest()[:12]
+def address_key(owner: Owner, address: str) -> str:
+    """Return the key under which the outbox notes that an address has taken a message.
+
+    A password could be guessed from a whole digest. One byte of it is enough to tell that an address was replaced.
+    """
+    public = public_addresses(owner.every_address())[address]
+    return fingerprint(address) if public == address else f"{public} {fingerprint(address)[:2]}"
 
 
 def shown(address: str) -> str:
     """Enough to tell which address is meant. All after the scheme may be a secret."""
+    if is_withheld(address):
+        return address
     found = re.fullmatch(r"\$\{\w+\}", address) or re.match(r"\w+://", address)
     return "an address" if found is None else found[0] + "..." * (found[0] != address)
 

@@ -72,6 +72,7 @@ def export(
 @app.command()
 def send(context: typer.Context, as_json: Json = False) -> None:
     """Send new runs to `openlineage.url` now, as the tick does."""
+    from downwind.config.publishing import public_endpoint
     from downwind.exchange.openlineage import sending
 
     host = session(context).host()
@@ -81,6 +82,9 @@ def send(context: typer.Context, as_json: Json = False) -> None:
     if as_json:
         say_json(sent)
     else:
-        say(f"Sent {count(sent.runs, 'run')} to {url}." + f" It refused {sent.refused}." * bool(sent.refused))
+        say(
+            f"Sent {count(sent.runs, 'run')} to {public_endpoint(url)}."
+            + f" It refused {sent.refused}." * bool(sent.refused)
+        )
     if sent.error:
         raise HostError(sent.error)

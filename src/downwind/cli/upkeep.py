@@ -27,6 +27,7 @@ def apply(
     """Check the configuration and publish it to the store, for processes that have no file."""
     from downwind.client import aliasing
     from downwind.client.actors import actor
+    from downwind.config.publishing import without_secrets
     from downwind.exchange import contract_files
     from downwind.store import audit
 
@@ -43,7 +44,7 @@ def apply(
     elif problems := contract_files.read(loaded).problems:
         raise ConfigError("\n".join(problems))
     if as_json:
-        say_json({"file": loaded.origin, "published": changed, "configuration": loaded.raw})
+        say_json({"file": loaded.origin, "published": changed, "configuration": without_secrets(loaded.raw)})
     else:
         say(f"{loaded.origin} is valid" + ("." if dry_run else ", and published." if changed else ", and unchanged."))
 

@@ -6,13 +6,16 @@ import json
 import logging
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection
 
 from downwind.client.respelling import Respeller
+from downwind.config.publishing import is_withheld, without_secrets
 from downwind.config.reading import Loaded, find_file, read_file, read_mapping
+from downwind.config.service import Owner
 from downwind.config.settings import Config
 from downwind.errors import ConfigError
 from downwind.store import controls, label_versions
@@ -21,6 +24,7 @@ log = logging.getLogger(__name__)
 
 ConfigArgument = str | os.PathLike[str] | Mapping[str, Any] | None
 _PUBLISHED = "configuration"
+_PUBLISHED_FROM = "configuration file"
 
 
 class ConfigSource:
@@ -76,8 +80,8 @@ class ConfigSource:
         return self._copy[1]
 
     def unpublished(self, db: Connection) -> str | None:
-        """This process's configuration as JSON, if it has one and the store's differs."""
-        text = json.dumps(own.raw, default=str) if (own := self.own()) else None
+        """Return this process's configuration as the store may hold it, if it has one and the store's differs."""
+        text = json.dumps(without_secrets(own.raw), default=str) if (own := self.own()) else None
         return None if text == controls.setting(db, _PUBLISHED) else text
 
     def publish(self, db: Connection, by: str = "") -> bool:
@@ -85,7 +89,28 @@ class ConfigSource:
         if text := self.unpublished(db):
             controls.put_setting(db, _PUBLISHED, text)
             label_versions.note_configuration(db, self.current(db).datasets, by)
+        if not self._fixed and (own := self.own()):
+            controls.put_setting(db, _PUBLISHED_FROM, str(Path(own.origin).absolute()))
         return text is not None
+
+    def owners(self, db: Connection) -> dict[str, Owner]:
+        """Return the owners, with any address that the store withholds taken from the file, if that can be read."""
+        owners = self.current(db).owners
+        withheld = [name for name, owner in owners.items() if any(map(is_withheld, owner.every_address()))]
+        written = self._section_of_file(db, "owners").owners if withheld else {}
+        return owners | {name: written[name] for name in withheld if name in written}
+
+    def openlineage_url(self, db: Connection) -> str | None:
+        """Return where to send events, taken from the file if the store withholds it and the file can be read."""
+        url = self.current(db).openlineage.url
+        return self._section_of_file(db, "openlineage").openlineage.url or url if url and is_withheld(url) else url
+
+    def _section_of_file(self, db: Connection, key: str) -> Config:
+        """Read one section of this process's file, or else of the published file. Faults in the rest are ignored."""
+        if path := self._path or find_file(self._folder) or controls.setting(db, _PUBLISHED_FROM):
+            with suppress(ConfigError):
+                return read_file(Path(path), only=key).config
+        return Config()
 
     def _published_if_usable(self, db: Connection | None) -> Loaded | None:
         try:

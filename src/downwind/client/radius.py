@@ -13,6 +13,7 @@ from downwind.client import names
 from downwind.client.bookkeeping import keepers_in_graph
 from downwind.client.consumers import all_consumers, flows_of, owners, reads_of
 from downwind.client.deadlines import deadlines
+from downwind.config.publishing import public_link
 from downwind.config.service import TIERS
 from downwind.config.settings import Config
 from downwind.gate.reach import Asker, Terrain
@@ -37,13 +38,13 @@ Hits = dict[int, list[Hit]]
 
 def set_page(db: Connection, url: str) -> None:
     """For a host that serves the page. `page_url` in the configuration comes first."""
-    controls.put_setting(db, _PAGE, url)
+    controls.put_setting(db, _PAGE, public_link(url))
 
 
 def link(db: Connection, config: Config, **view: object) -> str:
     """An address on the page, if it is known where that is served."""
     page = config.page_url or controls.setting(db, _PAGE)
-    return f"{page.rstrip('/')}/?{urlencode(view)}" if page else ""
+    return f"{public_link(page).rstrip('/')}/?{urlencode(view)}" if page else ""
 
 
 def radii(db: Connection, config: Config, terrain: Terrain, due: Deadlines) -> dict[int, BlastRadius]:

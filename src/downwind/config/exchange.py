@@ -19,7 +19,7 @@ def _endpoint(url: str) -> str:
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("this should be an http or https address, such as http://marquez:5000.")
     if "@" in parts.netloc or parts.query:
-        raise ValueError(f"the configuration is copied to the store, so keep credentials out of it. Set {API_KEY}.")
+        raise ValueError(f"keep credentials out of this address. Set {API_KEY}.")
     return url if parts.path.strip("/") else f"{url.rstrip('/')}/api/v1/lineage"
 
 

@@ -6,10 +6,25 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+NOT_HERE = (
+    "this address is kept out of the store, and the downwind.yml that has it cannot be read here. "
+    "Run the tick where that file is, or write the address as a ${VARIABLE}."
+)
+
 _WITHHELD = "(withheld"
 _ADDRESS_KEYS = ("notify", "critical", "experimental")
 _SCHEME = re.compile(r"\w+://")
-_ONLY_VARIABLES = re.compile(r"(?:\w+://)?(?:\$\{\w+\}[/:@]*)+")
+# The parts of an address that can stand beside its variables and hold no secret.
+_PUBLIC_PART = re.compile(
+    r"""\$\{\w+\} | ^\w+://
+    | (?<=://) [\w.+%-]+ (?= :\$\{\w+\}@ )                                   # a user whose password is a variable
+    | (?: (?<=://) | (?<=@) ) (?:[a-z0-9-]+\.)+ [a-z0-9]+ (?::\d+)? (?=[/?]|$)  # a host
+    | /\#[\w-]+                                                              # a chat's channel
+    | [?&] (?:from|to|cc|bcc|name|user|smtp|mode|format|channel|region) = [^&]*
+    | [?&] [\w+-]+ = (?=\$\{) | [/:@]
+    """,
+    re.VERBOSE,
+)
 _HOST = re.compile(r"(?:\w+://)?[^/?#]*")
 _USUAL_PATH = re.compile(r"(?:/|api|openapi|openlineage|lineage|v\d|\$\{\w+\})*")
 _LOGIN = re.compile(r"(?<=://)[^/?#]*@")
@@ -33,14 +48,15 @@ def without_secrets(raw: Mapping[str, Any]) -> dict[str, Any]:
     if page_url := raw.get("page_url"):
         public["page_url"] = public_link(str(page_url))
     if endpoint := (raw.get("openlineage") or {}).get("url"):
-        public["openlineage"] = {**raw["openlineage"], "url": _public_endpoint(endpoint.strip())}
+        public["openlineage"] = {**raw["openlineage"], "url": public_endpoint(endpoint.strip())}
     return public
 
 
 def public_addresses(addresses: Iterable[str]) -> dict[str, str]:
     """Map each of one owner's addresses to the form that the store may hold.
 
-    Any part of an address can be its secret, so only one that is made of variables is kept.
+    Any part of an address can be its secret. So an address is kept only if it has a variable, and all the rest of it
+    is of a kind that is public.
 
     >>> list(public_addresses(["${MAIL_URL}", "slack://T1/B2/secret"]).values())
     ['${MAIL_URL}', 'slack://(withheld 2)']
@@ -48,7 +64,8 @@ def public_addresses(addresses: Iterable[str]) -> dict[str, str]:
     public = {}
     for position, address in enumerate(dict.fromkeys(addresses), 1):
         scheme = found[0] if (found := _SCHEME.match(address)) else ""
-        public[address] = address if _ONLY_VARIABLES.fullmatch(address) else f"{scheme}{_WITHHELD} {position})"
+        is_public = "${" in address and not _PUBLIC_PART.sub("", address)
+        public[address] = address if is_public else f"{scheme}{_WITHHELD} {position})"
     return public
 
 
@@ -61,9 +78,9 @@ def public_link(url: str) -> str:
     return _SECRET_PARAMETER.sub("", _LOGIN.sub("", url)).rstrip("?&#")
 
 
-def is_withheld(address: str) -> bool:
-    """Return whether this is only the store's placeholder for an address."""
-    return _WITHHELD in address
+def is_withheld(text: str) -> bool:
+    """Return whether this is, or quotes, the store's placeholder for an address."""
+    return _WITHHELD in text
 
 
 def _public_owner(owner: Mapping[str, Any]) -> dict[str, Any]:
@@ -73,6 +90,7 @@ def _public_owner(owner: Mapping[str, Any]) -> dict[str, Any]:
     return {**owner, **{key: [public[str(each).strip()] for each in addresses] for key, addresses in lists.items()}}
 
 
-def _public_endpoint(url: str) -> str:
+def public_endpoint(url: str) -> str:
+    """Return an OpenLineage address without its path, unless the path is a usual one."""
     path = _HOST.sub("", url, count=1)
     return url if _USUAL_PATH.fullmatch(path) else f"{url.removesuffix(path)}/{_WITHHELD})"

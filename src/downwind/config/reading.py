@@ -60,12 +60,15 @@ def places(*folders: str | Path | None) -> list[Path]:
     return [folder / name for folder in known for name in FILE_NAMES]
 
 
-def read_file(path: Path) -> Loaded:
+def read_file(path: Path, *, only: str = "") -> Loaded:
+    """Read a configuration file, or with `only` just that section of it."""
     try:
         text = read_text(path, MAX_BYTES, "Use patterns in place of long lists.")
     except InputError as error:
         raise ConfigError(str(error)) from None
     raw, lines = _read_lately(text, str(path))
+    if only and isinstance(raw, Mapping):
+        raw = {only: raw.get(only)}
     return read_mapping({} if raw is None else raw, str(path), lines)
 
 

@@ -133,6 +133,9 @@ class Owner(Section):
     known_as: Names = ()
     """What Airflow, Dagster, dbt and contracts call this owner."""
 
+    def every_address(self) -> list[str]:
+        return list(dict.fromkeys((*self.notify, *self.critical, *(self.experimental or ()))))
+
 
 class Reminders(Section):
     critical: Duration = timedelta(hours=1)

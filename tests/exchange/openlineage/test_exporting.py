@@ -13,10 +13,13 @@ from tests.exchange.openlineage.emitting import PG, edges, endings, event, flows
 from tests.served import standalone
 
 import downwind
+from downwind.client.configuration import ConfigSource
+from downwind.client.hosting import Host
 from downwind.errors import ConfigError
 from downwind.exchange.openlineage import exporting, sending
 from downwind.exchange.openlineage.receiving import receive
 from downwind.model.moment import now
+from downwind.store.database import store_url
 from downwind.tick import tick
 
 SCRIPT = """
@@ -186,3 +189,15 @@ def test_an_address_that_is_none_or_holds_a_secret_is_refused(make_host, url):
     with pytest.raises(ConfigError, match=r"openlineage\.url") as caught:
         make_host(openlineage={"url": url})
     assert "secret" not in str(caught.value)
+
+
+def test_a_key_in_the_path_is_used_and_not_stored(story, make_host, backend, store, tmp_path):
+    (file := tmp_path / "applied.yml").write_text(f"openlineage: {{url: '{backend}/ingest/s3cr3t'}}")
+    with make_host().write() as db:
+        ConfigSource(file).publish(db)
+    host = Host("", store_url(store), ConfigSource(None))
+    assert sending.send(host) == sending.Sent(runs=4)
+    assert {path for path, *_ in Backend.taken} == {"/ingest/s3cr3t"}
+    assert b"s3cr3t" not in b"".join(path.read_bytes() for path in tmp_path.glob("store.db*"))
+    file.unlink()
+    assert "this address is kept out of the store" in sending.send(host).error

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from downwind.client import aliasing
 from downwind.client.hosting import Host
 from downwind.config.exchange import API_KEY
+from downwind.config.publishing import NOT_HERE, is_withheld, public_endpoint
 from downwind.exchange.openlineage.exporting import Json, endings
 from downwind.model.moment import now
 from downwind.store import controls
@@ -47,12 +48,14 @@ def upkeep(host: Host) -> None:
 def send(host: Host, seconds: float = float("inf")) -> Sent:
     """Send the runs that `openlineage.url` has not had, in the order they were recorded."""
     config, sent, deadline = host.config(), Sent(), time.monotonic() + seconds
-    if (url := config.openlineage.url) is None:
+    if config.openlineage.url is None:
         return sent
     import httpx
 
     with host.read() as db:
-        stored = controls.setting(db, _SENT)
+        url, stored = host.source.openlineage_url(db), controls.setting(db, _SENT)
+    if url is None or is_withheld(url):
+        return Sent(error=f"Cannot send OpenLineage to {url}: {NOT_HERE}")
     last = int(stored or 0)
     with httpx.Client(timeout=_SECONDS_A_REQUEST) as http:
         while not sent.error and time.monotonic() < deadline:
@@ -73,22 +76,22 @@ def _post(http: httpx.Client, url: str, events: list[Json], sent: Sent) -> bool:
     """Returns whether this run is dealt with."""
     import httpx
 
-    key = os.environ.get(API_KEY, "").strip()
+    key, shown = os.environ.get(API_KEY, "").strip(), public_endpoint(url)
     headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
     for event in events:
         try:
             status = http.post(url, content=json.dumps(event), headers=headers).status_code
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             # Its text may quote a header.
-            sent.error = f"Cannot send OpenLineage to {url}: {type(error).__name__}. The runs wait until it answers."
+            sent.error = f"Cannot send OpenLineage to {shown}: {type(error).__name__}. The runs wait until it answers."
             return False
         if status in _REFUSALS:
-            log.warning("%s refused a run of %s with HTTP %d, so it is left out.", url, event["job"]["name"], status)
+            log.warning("%s refused a run of %s with HTTP %d, so it is left out.", shown, event["job"]["name"], status)
             sent.refused += 1
             return True
         if status >= 300:
             fix = f"Check {API_KEY}" if status in (401, 403) else "Check the server, and openlineage.url"
-            sent.error = f"{url} answered HTTP {status}. {fix}. The runs wait until it takes them."
+            sent.error = f"{shown} answered HTTP {status}. {fix}. The runs wait until it takes them."
             return False
     sent.runs += 1
     return True

@@ -1,0 +1,87 @@
+"""An address that is written out in downwind.yml is delivered to, and never reaches the store."""
+
+import json
+
+import pytest
+
+from downwind.alerts.routing import fingerprint
+from downwind.client.configuration import ConfigSource
+from downwind.client.hosting import Host
+from downwind.config.publishing import without_secrets
+from downwind.store.database import store_url
+from downwind.tick import alert
+
+
+@pytest.fixture
+def failed(shop):
+    """A shop whose configuration is published, with an alert still to be raised."""
+    shop.configure(
+        owners={"finance": {"notify": shop.inbox.address("s3cr3t")}},
+        page_url="https://ann:s3cr3t@downwind.example.com",
+        consumers={"board": {"reads": "mart.revenue", "owner": "finance", "url": "https://bi/7?token=s3cr3t"}},
+    )
+    assert "s3cr3t" not in shop.cli("apply", "--json").out
+    shop.run()
+    shop.fail("ingest.load")
+    return shop
+
+
+def test_it_is_delivered_to_and_not_stored(failed, tmp_path):
+    assert list(failed.tick()) == ["s3cr3t"]
+    stored = b"".join(path.read_bytes() for path in tmp_path.glob("store.db*"))
+    assert b"downwind.example.com/?view=now" in stored
+    assert b"s3cr3t" not in stored
+    assert fingerprint(failed.inbox.address("s3cr3t")).encode() not in stored
+    assert "unchanged" in failed.cli("apply").out
+
+
+def test_a_tick_with_no_file_of_its_own_reads_the_published_one(failed, tmp_path, monkeypatch):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(elsewhere)
+    assert list(failed.tick_by_command()) == ["s3cr3t"]
+    assert failed.cli("alerts", "--test", "finance").code == 0
+
+
+def test_a_mistake_elsewhere_in_the_file_stops_no_alert(failed):
+    failed.configure(owners={"finance": {"notify": failed.inbox.address("s3cr3t")}}, gate={"mode": "stop"})
+    assert "'stop' is not allowed" in failed.cli("tick", "--no-hosts").err
+    assert list(failed.inbox.news()) == ["s3cr3t"]
+
+
+def test_a_tick_that_cannot_read_the_file_says_so_and_delays_no_other(failed, tmp_path):
+    moved = (tmp_path / "downwind.yml").rename(tmp_path / "on_another_machine.yml")
+    assert "json://(withheld 1): this address is kept out of the store" in failed.cli("tick", "--no-hosts").err
+    assert alert(Host("", store_url(failed.store), ConfigSource(None))).undelivered == []
+    assert alert(Host("", store_url(failed.store), ConfigSource(moved))).delivered == 1
+    assert list(failed.inbox.news()) == ["s3cr3t"]
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "https://hooks.slack.com/services/T1/B2/s3cr3t",
+        "slack://${TEAM}/B2/s3cr3t",
+        "jsons://s3cr3t.example.com",
+        "mailtos://ann:s3cr3t@${HOST}",
+        "jsons://${HOST}?+Authorization=s3cr3t",
+        "pagerduty://s3cr3t@${API_KEY}",
+        "sendgrid://sg.s3cr3t.x:${FROM}",
+    ],
+)
+def test_no_part_of_an_address_gives_a_secret_away(address):
+    written = {"owners": {"a": {"notify": address, "critical": [address], "experimental": [address]}}}
+    assert "s3cr3t" not in json.dumps(without_secrets(written))
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "${URL}",
+        "slack://${TOKEN}/#finance",
+        "jsons://hooks.example.com:8443/${PATH}?+Authorization=${KEY}",
+        "mailtos://ann:${PASSWORD}@smtp.example.com?from=downwind@example.com&to=finance@example.com",
+    ],
+)
+def test_an_address_whose_secret_is_in_a_variable_is_published(address):
+    written = {"owners": {"a": {"notify": [address]}}}
+    assert without_secrets(written) == written
