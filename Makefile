@@ -2,30 +2,48 @@
 PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
-STORE_TESTS := $(addprefix tests/,alerts client gate governance store)
+WORKERS ?= 2
+PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder
+STORE_TESTS := $(addprefix tests/,oracles alerts client gate governance scenarios store)
+CORPORA ?= ../shared/corpus
+
+# tests/ci/suites.py puts each test in a suite. `make test-slow SUITES="web oracles"` runs only some of them.
+SLOWER := airflow dagster web deployments celery install oracles
+OWN_COMMAND := postgres oldest corpora
+SUITES := $(SLOWER) $(OWN_COMMAND)
+SHARED_RUN := $(filter-out $(OWN_COMMAND),$(SUITES))
+CLEAN_COMMIT = $(shell test -z "$$(git status --porcelain)" && git rev-parse HEAD)
 
 # Tests start hundreds of interpreters, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-quick test-slow test-postgres test-oldest lint format lock page page-check screenshots
+.PHONY: install demo lint format lock page page-check screenshots
+.PHONY: test test-quick test-slow test-shared-run test-all test-postgres test-oldest test-corpora test-openlineage-spec
 
 install: .venv/installed
 
 demo: install
 	$(BIN)/downwind demo $(ARGS)
 
-test: install .venv-dbt/installed
-	$(PYTEST) -m "not slow" $(ARGS)
+test: install
+	$(PYTEST) --suite main $(ARGS)
 
 test-quick: install
-	$(PYTEST) $(addprefix tests/,change client config gate governance graph model sql) src $(ARGS)
+	$(PYTEST) --suite main $(addprefix tests/,change client config corpora gate governance graph model scenarios sql) src $(ARGS)
 
-test-slow: install .venv-dbt/installed
-	$(BIN)/pytest -m slow $(ARGS)
+test-slow: $(if $(SHARED_RUN),test-shared-run) $(addprefix test-,$(filter $(OWN_COMMAND),$(SUITES)))
+
+# These suites run in one pytest, so that they share their deployments and keep both cores busy.
+test-shared-run: install .venv-dbt/installed
+	$(PYTEST) $(addprefix --suite ,$(SHARED_RUN)) $(ARGS)
+
+# A pass on a clean tree is recorded. CI compares with that commit when it has no other base.
+test-all: lint page-check
+	CI=true $(MAKE) --keep-going test-slow SUITES="main $(SLOWER) $(OWN_COMMAND)" ARGS=
+	$(if $(CLEAN_COMMIT),echo $(CLEAN_COMMIT) > .ci/last-passed,@echo "The pass is not recorded: the tree is not clean.")
 
 test-postgres: install
-	$(PYTEST) --store postgres $(STORE_TESTS) $(ARGS)
+	$(PYTEST) --store postgres --suite main --suite postgres $(STORE_TESTS) $(ARGS)
 
 # The oldest Dagster that we claim. dbt is tested here too, since it would hold back the locked tools.
 test-oldest: | $(UV)
@@ -33,7 +51,15 @@ test-oldest: | $(UV)
 	$(UV) pip install --quiet --compile-bytecode --python .venv-oldest/bin/python --editable '.[postgres,server]' \
 		dagster==1.11.16 dagster-dbt==0.27.16 dagster-duckdb==0.27.16 'dbt-core==1.10.*' 'dbt-duckdb>=1.9,<2' \
 		pandas pytest pytest-timeout pytest-xdist
-	.venv-oldest/bin/pytest $(addprefix tests/dagster_integration/test_,gate.py capture.py dbt.py policies.py) $(ARGS)
+	.venv-oldest/bin/pytest -n $(WORKERS) --suite main --suite oldest \
+		$(addprefix tests/dagster_integration/test_,dbt.py policies.py gate.py capture.py) $(ARGS)
+
+# These two read public files that are not in the repository, and fail without them.
+test-corpora: install
+	CORPORA="$(abspath $(CORPORA))" $(BIN)/pytest --suite corpora tests/corpora $(ARGS)
+
+test-openlineage-spec: install
+	$(BIN)/pytest --suite openlineage-spec tests/exchange/openlineage/test_specification.py $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

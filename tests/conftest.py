@@ -4,6 +4,7 @@ import tempfile
 import uuid
 
 import pytest
+from tests.ci.suites import MAIN, suite_of
 from tests.postgres import running_postgres
 from tests.served import airflow_site  # noqa: F401
 
@@ -23,11 +24,12 @@ def pytest_configure(config):
     os.environ["AIRFLOW_HOME"] = home.name
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Under xdist, one worker takes all that start Airflow, which is heavy, and any other file stays whole."""
-    for item in items:
-        item.add_marker(pytest.mark.xdist_group("airflow" if item.get_closest_marker("airflow") else item.path.stem))
+def pytest_collection_modifyitems(config, items):
+    """A run on another store leaves out the main tests that never use `store`, since they would only be repeated."""
+    if config.getoption("store") != "sqlite":
+        needed = {item for item in items if "store" in item.fixturenames or suite_of(item) != MAIN}
+        config.hook.pytest_deselected(items=[item for item in items if item not in needed])
+        items[:] = [item for item in items if item in needed]
 
 
 @pytest.fixture(autouse=True)

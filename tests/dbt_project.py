@@ -15,7 +15,7 @@ QUIET = {"DO_NOT_TRACK": "1", "SCARF_NO_ANALYTICS": "true", "AIRFLOW__COSMOS__EN
 class Shop:
     def __init__(self, folder):
         if not DBT.exists():
-            pytest.skip("`make test` installs dbt")
+            pytest.skip("`make .venv-dbt/installed` installs dbt")
         self.folder = shutil.copytree(Path(__file__).parent / "dbt_shop", folder / "shop")
         self.warehouse = self.folder / "shop.duckdb"
         self.sql(

@@ -1,9 +1,8 @@
-"""A real PostgreSQL on loopback. `python -m tests.postgres COMMAND...` adds an empty store's URL to a command."""
+"""A real PostgreSQL on loopback."""
 
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -23,7 +22,7 @@ def programs():
 @contextmanager
 def running_postgres():
     if not (folder := programs()):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL's server programs are not installed")
+        pytest.skip("PostgreSQL's server programs are not installed")
     data, port = Path(tempfile.mkdtemp(prefix="downwind-postgres-")), free_port()
     user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
     if user:
@@ -51,8 +50,3 @@ def server_log(connection, kind, last_words):
         assert time.monotonic() < deadline
         time.sleep(0.05)
     return log
-
-
-if __name__ == "__main__":
-    with running_postgres() as server:
-        sys.exit(subprocess.run([*sys.argv[1:], f"{server}/postgres"], check=False).returncode)

@@ -12,10 +12,10 @@ from pathlib import Path
 import httpx
 import pytest
 import yaml
+from tests.airflow_database import CopiedDeployment
 
 from downwind.store.database import Database, store_url
 from downwind.store.tables.columns import metadata
-from downwind_airflow.demo.deployment import Deployment
 
 _ROLES = {"admin": "admin", "viewer": "viewer", "limited": "user"}
 _DAG = """
@@ -25,7 +25,7 @@ with DAG({dag!r}, schedule=None):
 """
 
 
-class Site(Deployment):
+class Site(CopiedDeployment):
     """An API server under a `base_url` prefix. `admin`, `viewer` and `limited` all log in with `password`."""
 
     def __init__(self, home):

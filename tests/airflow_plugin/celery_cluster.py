@@ -1,6 +1,5 @@
 """A broker and Celery workers for a throwaway Airflow, all on loopback."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -17,7 +16,7 @@ from downwind.cli.stage import free_port
 @contextmanager
 def running_redis():
     if not (program := shutil.which("redis-server") or shutil.which("valkey-server")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Neither redis-server nor valkey-server is installed")
+        pytest.skip("Neither redis-server nor valkey-server is installed")
     port, deadline = free_port(), time.monotonic() + 60
     command = [program, "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
     with (

@@ -6,15 +6,15 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
+from tests.airflow_database import CopiedDeployment
 from tests.postgres import programs
 
 import downwind
-from downwind_airflow.demo.deployment import Deployment
 
 DAGS = Path(__file__).parent / "dags"
 
 
-class Airflow(Deployment):
+class Airflow(CopiedDeployment):
     """A real Airflow, with what the tests ask of it."""
 
     def __init__(self, home, settings=None):

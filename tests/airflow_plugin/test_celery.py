@@ -15,7 +15,7 @@ from downwind_airflow.demo import shop
 from downwind_airflow.demo.deployment import Deployment
 from downwind_airflow.demo.story import Story
 
-pytestmark = [pytest.mark.airflow, pytest.mark.slow, pytest.mark.timeout(1200)]
+pytestmark = [pytest.mark.airflow, pytest.mark.suite("celery"), pytest.mark.timeout(1200)]
 
 WORKERS = ("127.0.0.2", "127.0.0.3")  # Airflow may ask a worker for a log by its name
 NAMES = """

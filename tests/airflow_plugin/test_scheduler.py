@@ -14,6 +14,7 @@ def bad(airflow, table):
     return airflow.client.open_incident(airflow.table(table), reason="wrong")
 
 
+@pytest.mark.suite("main")
 def test_held_tasks_keep_their_try_and_no_slot_and_are_released_in_order(airflow):
     with airflow.flag("chain_load.run"):
         assert airflow.run("chain_load", "one") == "failed"

@@ -31,6 +31,7 @@ def hosts(tmp_path_factory):
         airflow.stop()
 
 
+@pytest.mark.suite("main")
 def test_a_killed_step_opens_an_incident_that_holds_another_location_until_it_is_repaired(hosts):
     dagster, _, client = hosts
     first = [dagster.launch("north", "staging"), dagster.launch("south", job="nightly")]

@@ -7,7 +7,7 @@ import dagster as dg
 import pytest
 from tests.dagster_integration.conftest import built
 
-pytestmark = pytest.mark.dagster
+pytestmark = [pytest.mark.dagster, pytest.mark.suite("oldest")]
 
 FILES = {
     "dbt_project.yml": "name: shop\nprofile: shop\nflags: {send_anonymous_usage_stats: false}\n"

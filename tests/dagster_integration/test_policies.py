@@ -67,6 +67,7 @@ def test_a_deprecated_asset_warns_its_readers(project, make):
 
 
 @pytest.mark.dagster
+@pytest.mark.suite("oldest")
 def test_a_dbt_model_is_refused_by_its_compiled_code(project, tmp_path, monkeypatch):
     """dbt cannot share the locked environment, so `make test-oldest` runs this."""
     dagster_dbt, duckdb = pytest.importorskip("dagster_dbt"), pytest.importorskip("duckdb")

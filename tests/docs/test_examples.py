@@ -145,9 +145,7 @@ def test_the_examples_do_what_the_page_shows(name, set_stage):
         pytest.fail("\n\n".join(wrong), pytrace=False)
 
 
-@pytest.mark.parametrize(
-    "host", [pytest.param(host, marks=getattr(pytest.mark, host)) for host in ("airflow", "dagster")]
-)
+@pytest.mark.parametrize("host", ["airflow", "dagster"])
 def test_a_hosts_examples_work_in_it(host):
     examples = {place: block.text for place, block in BLOCKS.items() if host_of(block) == host}
     command = [sys.executable, Path(__file__).with_name("in_host.py"), host]

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from tests.install.environments import AS_OF, LOCK, ROOT, Environment, build, find_uv, installer
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.suite("install")
 
 LOWEST = (*AS_OF, "--resolution", "lowest-direct", "--requirements", ROOT / "pyproject.toml")
 PLACES = {

@@ -3,7 +3,7 @@
 import pytest
 from tests.install.environments import LOCK, NEWEST, ROOT, Environment, installer, newest_python
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.suite("install")
 
 
 @pytest.fixture(scope="module")

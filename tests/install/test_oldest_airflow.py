@@ -9,7 +9,7 @@ import httpx
 import pytest
 from tests.install.environments import AS_OF, Environment, uv
 
-pytestmark = [pytest.mark.slow, pytest.mark.airflow]
+pytestmark = [pytest.mark.suite("install"), pytest.mark.airflow]
 
 
 def test_the_wheel_moves_no_version_and_the_demo_and_the_page_work(tmp_path, wheel):

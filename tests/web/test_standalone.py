@@ -29,6 +29,7 @@ def rows(text):
     return list(csv.reader(io.StringIO(text, newline="")))
 
 
+@pytest.mark.suite("main")
 def test_from_a_held_task_to_a_resolved_incident_and_on_to_all_clear(page, company):
     page.goto(company.url)
     find_the_cause_follow_a_column_go_back_and_resolve(page, page.go_back)

@@ -1,7 +1,8 @@
 """Exported events against the specification's own schemas, which no package ships.
 
 OPENLINEAGE_SPEC names the `spec/` folder of an OpenLineage checkout. A checkout has one version of each schema, so
-an address is looked up by its file's name. `pytest -s` prints which version stood for which. Nothing is fetched.
+an address is looked up by its file's name. `make test-openlineage-spec ARGS=-s` prints which version stood for which.
+Nothing is fetched.
 """
 
 import json
@@ -20,14 +21,18 @@ from downwind.exchange.openlineage import exporting
 from downwind.model.moment import now
 
 FOLDER = os.environ.get("OPENLINEAGE_SPEC")
-pytestmark = pytest.mark.skipif(
-    not FOLDER, reason="No package ships the schemas. Set OPENLINEAGE_SPEC to spec/ of an OpenLineage checkout."
-)
+pytestmark = pytest.mark.suite("openlineage-spec")
 
 # jsonschema passes anything for these two unless further packages are installed.
 FORMATS = FormatChecker(["uuid"])
 FORMATS.checks("date-time", ValueError)(lambda text: "T" in text and datetime.fromisoformat(text).tzinfo)
 FORMATS.checks("uri")(lambda text: re.fullmatch(r"[a-z][a-z\d+.-]*:[\w.~:/?#@!$&'()*+,;=%-]+", text, re.ASCII))
+
+
+@pytest.fixture(autouse=True)
+def _schemas_exist():
+    if not (FOLDER and Path(FOLDER, "OpenLineage.json").is_file()):
+        pytest.fail("Set OPENLINEAGE_SPEC to the full path of spec/ in an OpenLineage checkout.", pytrace=False)
 
 
 def schema_at(address):
