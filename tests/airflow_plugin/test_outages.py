@@ -1,0 +1,68 @@
+"""Break ordinary tasks on a real Airflow and PostgreSQL, under default settings, and check each reader's verdict.
+
+Each case of outages.yml has a schema of its own, written {s}, with the tables src, raw and mart. Its `up` tasks run in
+order in one DAG, and its `reader` in another. Both DAGs run once. Then `break` is applied and `up` runs again.
+"""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+import pytest
+import yaml
+from tests.airflow_plugin.conftest import DAGS
+
+import downwind
+
+DEFAULTS = {
+    "setup": "",
+    "reader": [{"sql": "INSERT INTO {s}.mart SELECT * FROM {s}.raw"}],
+    "break": "ALTER TABLE {s}.raw ADD CONSTRAINT broken CHECK (false) NOT VALID",
+}
+TABLES = """
+CREATE SCHEMA {s};
+CREATE TABLE {s}.src (id int, amount int);
+CREATE TABLE {s}.raw (id int, amount int);
+CREATE TABLE {s}.mart (id int, amount int);
+INSERT INTO {s}.src VALUES (1, 10), (2, 20);
+"""
+CASES = {
+    name: json.loads(json.dumps(DEFAULTS | case).replace("{s}", name))
+    for name, case in yaml.safe_load(Path(__file__).with_name("outages.yml").read_text()).items()
+}
+
+
+@pytest.fixture(scope="module")
+def after_outages(make_airflow, postgres):
+    warehouse = postgres()
+    airflow = make_airflow({"AIRFLOW_CONN_WH": warehouse.replace("postgresql:", "postgres:")})
+    shutil.copy(DAGS / "outages.py", airflow.dags)
+    (airflow.dags / "outages.json").write_text(json.dumps(CASES))
+    airflow.migrate()
+    with psycopg.connect(warehouse, autocommit=True) as db:
+        for name, case in CASES.items():
+            db.execute(TABLES.replace("{s}", name) + case["setup"])
+        for dag_id in ("up", "reader"):
+            done = airflow.command("airflow", "dags", "test", dag_id)
+            assert done.returncode == 0, done.stdout[-3000:]
+        for case in CASES.values():
+            db.execute(case["break"])
+    airflow.command("airflow", "dags", "test", "up")
+    return airflow
+
+
+def failed_tasks(airflow):
+    with closing(sqlite3.connect(airflow.home / "airflow.db")) as metadata:
+        return {task for (task,) in metadata.execute("SELECT task_id FROM task_instance WHERE state = 'failed'")}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_reader_gets_the_verdict_that_the_outage_deserves(after_outages, name):
+    case = CASES[name]
+    assert f"{name}_{len(case['up']) - 1}" in failed_tasks(after_outages)
+    with downwind.connect(after_outages.store, config={}) as client:
+        verdict = client.check(f"reader.{name}_{len(case['reader']) - 1}")
+    assert verdict.action in case["expect"].split(" or ")
