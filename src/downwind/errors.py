@@ -25,6 +25,10 @@ class StoreError(DownwindError):
     """The store cannot be reached or used."""
 
 
+class MissingStoreError(StoreError):
+    """There is no store at the address, and the caller does not create one."""
+
+
 class StoreBusyError(StoreError):
     """Another writer kept the store for longer than the timeout."""
 

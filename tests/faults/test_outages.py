@@ -237,7 +237,7 @@ def test_a_commit_waits_for_the_disk_whatever_the_defaults(postgres_store, sqlit
         ]
     assert found == ["local", "read committed"]
     with Database(store_url(sqlite_store)).write() as db:
-        assert db.exec_driver_sql("PRAGMA synchronous").scalar() == 2
+        assert db.exec_driver_sql("PRAGMA synchronous").scalar() == 3
 
 
 def test_an_error_straight_from_the_driver_is_the_stores(any_store):

@@ -8,7 +8,7 @@ import typer
 
 from downwind.cli.output import Exit, Json, Reason, rows, say, say_json, warn
 from downwind.cli.session import session
-from downwind.errors import InputError
+from downwind.errors import InputError, MissingStoreError
 from downwind.model.words import count
 
 if TYPE_CHECKING:
@@ -112,11 +112,10 @@ def prune(
 
 
 def _existing(store: URL, named_by: str = "--store or DOWNWIND_STORE") -> Database:
-    """Using any other database would make a store in it."""
-    from downwind.store.database import Database, is_missing, shown
+    from downwind.store.database import Database
 
-    if is_missing(store):
-        raise InputError(f"There is no store at {store.database}. Check {named_by}.")
-    if (database := Database(store, migrate=False, named_by=named_by)).format() is None:
-        raise InputError(f"There is no store in {shown(store)}: it has none of Downwind's tables. Check {named_by}.")
+    try:
+        (database := Database(store, migrate=False, named_by=named_by)).require()
+    except MissingStoreError as error:
+        raise InputError(str(error)) from None
     return database

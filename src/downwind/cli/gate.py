@@ -69,7 +69,8 @@ def pause(
     """Stop holding any task. Recording goes on."""
     from downwind.model.moment import show_instant
 
-    made = session(context).client().pause(duration, reason=reason)
+    session(context).warn_if_no_store()
+    made = session(context).client(create=True).pause(duration, reason=reason)
     if as_json:
         say_json(made)
     else:

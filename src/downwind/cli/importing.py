@@ -42,7 +42,7 @@ def scan(
 
     if not path.exists():
         raise InputError(f"There is no file or folder {path}. Check the path.")
-    root, place, host = path.resolve(), warehouse_of(url, dialect, database, schema), session(context).host()
+    root, place, host = path.resolve(), warehouse_of(url, dialect, database, schema), session(context).host(create=True)
     unread: list[str] = []
     notes: list[str] = []
     if any(file.is_file() and _IMPORTS_AIRFLOW.search(file.read_bytes()) for file in folders.find_files(root, ".py")):
@@ -103,7 +103,7 @@ def catalog(
     from downwind.exchange import catalog as catalogs
     from downwind.store.database import shown
 
-    host, found = session(context).host(), catalogs.reflect(parse_url(url), schema or ())
+    host, found = session(context).host(create=True), catalogs.reflect(parse_url(url), schema or ())
     problems = [f"{job}: {problem}" for each in catalogs.record(host, found) for job, problem in each.problems]
     session(context).note("catalog", shown(parse_url(url)))
     views = sum(len(each.views) for each in found)
@@ -137,7 +137,7 @@ def history(
     from downwind.exchange import history as histories
     from downwind.exchange.query_log import QueryLog
 
-    log, host = QueryLog(file, day_first=day_first), session(context).host()
+    log, host = QueryLog(file, day_first=day_first), session(context).host(create=True)
     place = warehouse_of(url, dialect or (None if url else log.dialect), database, schema)
     with progress_bars() as progress:
         reading, resolving = progress.add_task("Reading", total=log.lines), progress.add_task("Resolving", total=None)

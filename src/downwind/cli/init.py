@@ -12,7 +12,7 @@ import typer
 
 from downwind.cli.output import Json, say, say_json
 from downwind.cli.session import Session, session
-from downwind.errors import InputError, StoreError
+from downwind.errors import InputError, MissingStoreError, StoreError
 
 _SCHEMA = "downwind.schema.json"
 _FOR_EDITORS = f"# yaml-language-server: $schema={_SCHEMA}"
@@ -67,15 +67,13 @@ def _named(path: Path) -> Path:
 
 def _spare_the_published(found: Session, file: Path) -> None:
     """The next tick would publish the new file over the configuration that the store holds."""
-    from downwind.store.database import is_missing
-
     host = found.host()
-    if is_missing(host.store):
-        return
     anyway = f"To write a new file all the same: downwind init {shlex.quote(str(file))}"
     try:
         with host.read() as db:
             published = host.source.published(db)
+    except MissingStoreError:
+        return
     except StoreError as error:
         raise StoreError(f"{error}\nIt may hold a configuration already. {anyway}") from None
     if published:

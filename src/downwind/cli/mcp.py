@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -9,7 +10,7 @@ import typer
 from downwind import extras
 from downwind.cli.output import say_json
 from downwind.cli.session import session
-from downwind.errors import HostError
+from downwind.errors import HostError, StoreError
 
 
 def mcp(
@@ -30,4 +31,6 @@ def mcp(
         tools = asyncio.run(server.list_tools())
         say_json({"tools": [tool.model_dump(by_alias=True, exclude_none=True) for tool in tools]})
     else:
+        with suppress(StoreError):  # Each tool reports this too, where the assistant sees it.
+            session(context).warn_if_no_store()
         server.run("stdio")

@@ -35,7 +35,7 @@ def import_(
             heard += list(files.in_text(read_stream(sys.stdin.buffer, name, files.MOST_BYTES, files.TOO_LARGE), name))
         else:
             heard += list(files.in_path(path))
-    done = record(session(context).host(), heard)
+    done = record(session(context).host(create=True), heard)
     session(context).note("openlineage import", ", ".join(map(str, paths)))
     if as_json:
         say_json(done)
@@ -58,7 +58,7 @@ def export(
     from downwind.model.moment import parse_past
 
     host, start, last, printed = session(context).host(), parse_past(since) if since else None, 0, 0
-    with host.read() as db:
+    with host.database.snapshot() as db:
         config = host.source.current(db)
         while batch := endings(db, config, last, start):
             last = batch[-1][0]

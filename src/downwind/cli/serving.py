@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -26,7 +27,7 @@ def serve(
     token = os.environ.get("DOWNWIND_TOKEN", "").strip()
     with standalone.listen(host, port, token) as listening:
         store = session(context).host()
-        with store.read() as db:
+        with nullcontext() if session(context).warn_if_no_store() else store.read() as db:
             store.source.current(db)
         address, port = listening.getsockname()[:2]
         url = f"http://[{address}]:{port}/" if ":" in address else f"http://{address}:{port}/"

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from downwind.cli.output import warn
+from downwind.errors import MissingStoreError
+
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
@@ -34,22 +37,32 @@ class Session:
         """The orchestrators that are set up on this machine."""
         return {name: each for name, each in self.orchestrators.items() if each.is_present()}
 
-    def host(self, *, forgiving: bool = False) -> Host:
+    def host(self, *, forgiving: bool = False, create: bool = False) -> Host:
+        """Only a command that fills the store may `create` it. An empty store would say that all is well."""
         from sqlalchemy import make_url
 
         from downwind.client.hosting import Host
         from downwind.store.spool import Spool
 
-        host = Host("", self._url(), self._source(forgiving=forgiving))
+        host = Host("", self._url(), self._source(forgiving=forgiving), create=create)
         if not self._store and (address := self._setting("spool")):
             host.spool = Spool(make_url(address))
         return host
 
-    def client(self) -> Client:
+    def client(self, *, create: bool = False) -> Client:
         from downwind.client import Client
         from downwind.store.database import Database
 
-        return Client(Database(self._url()), self._source(forgiving=False))
+        return Client(Database(self._url(), create=create), self._source(forgiving=False))
+
+    def warn_if_no_store(self) -> bool:
+        """Warn if there is no store, for a command that goes on without one. Return whether there is none."""
+        try:
+            self.host().database.require()
+        except MissingStoreError as error:
+            warn([str(error)])
+            return True
+        return False
 
     def config_file(self) -> Path:
         """The file that commands read, or else where a new one would be found first."""
@@ -65,7 +78,7 @@ class Session:
         from downwind.client.actors import actor
         from downwind.store import audit
 
-        with self.host().write() as db:
+        with self.host(create=True).write() as db:
             audit.note(db, actor(), action, str(target))
 
     def _url(self) -> URL:

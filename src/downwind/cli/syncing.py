@@ -23,7 +23,9 @@ def sync(
     """Read a warehouse's column tags as labels, and print the statements that give it the inherited ones."""
     from downwind.exchange import syncing
 
-    report = syncing.sync(session(context).host(), parse_url(url), schema or (), apply=apply, tag_schema=tag_schema)
+    report = syncing.sync(
+        session(context).host(create=True), parse_url(url), schema or (), apply=apply, tag_schema=tag_schema
+    )
     if report.columns and not report.recorded:
         warn([f"No table of {report.warehouse} has recorded lineage. Name the server as the tasks' connections do."])
     if as_json:

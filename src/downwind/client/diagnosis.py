@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sqlite3
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from enum import StrEnum
@@ -16,7 +15,7 @@ from downwind.client.deadlines import any_promised
 from downwind.client.hosting import LEASE, Host
 from downwind.client.rerunning import lease_of
 from downwind.config.settings import Config, matches_dataset
-from downwind.errors import ConfigError, StoreError
+from downwind.errors import ConfigError, MissingStoreError, StoreError
 from downwind.gate.notices import describe_breaches
 from downwind.governance.labels import Label, is_called
 from downwind.model.dataset import Dataset
@@ -30,8 +29,6 @@ SHOWN = 10
 
 _MOST_CASES, _LONGEST_CASE = 1000, 500
 _SELDOM = timedelta(hours=1)
-# The first versions of each line without the race described at https://sqlite.org/wal.html#walresetbug
-_SAFE_SQLITE = ((3, 44, 6), (3, 50, 7), (3, 51, 3))
 
 
 class Level(StrEnum):
@@ -71,14 +68,13 @@ def diagnose_store(host: Host, db: Connection) -> Iterator[Symptom]:
     else:
         advice = "Run a DAG or an asset, or read your files with downwind scan. If some have run, check DOWNWIND_STORE."
         yield Symptom(Level.NOTE, "store", f"Nothing is recorded in {shown(host.store)} yet.", advice)
-    yield from _sqlite(host)
     yield from _configuration(host, db)
     yield from _policies(db, config)
     yield from _ticks(db, config)
 
 
 def diagnose_outage(host: Host, error: StoreError) -> Iterator[Symptom]:
-    yield Symptom(Level.PROBLEM, "store", str(error))
+    yield Symptom(Level.WARNING if isinstance(error, MissingStoreError) else Level.PROBLEM, "store", str(error))
     yield from _configuration(host, None)
 
 
@@ -89,14 +85,6 @@ def diagnose_spool(host: Host) -> Iterator[Symptom]:
     if damaged := host.spool.damaged():
         message = f"Files in {folder} could not be read ({len(damaged)}), so their runs are not recorded."
         yield Symptom(Level.WARNING, "spool", message, "Look at the .damaged files there, and then delete them.")
-
-
-def _sqlite(host: Host) -> Iterator[Symptom]:
-    version = sqlite3.sqlite_version_info
-    safe = version >= _SAFE_SQLITE[-1] or any(version[:2] == fix[:2] and version >= fix for fix in _SAFE_SQLITE)
-    if host.store.get_backend_name() == "sqlite" and not safe:
-        race = f"SQLite {sqlite3.sqlite_version} has a rare race between writers that can corrupt a file."
-        yield Symptom(Level.NOTE, "store", race, "Upgrade it to 3.51.3, or keep the store in PostgreSQL.")
 
 
 def _configuration(host: Host, db: Connection | None) -> Iterator[Symptom]:

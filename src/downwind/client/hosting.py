@@ -48,18 +48,27 @@ class Host:
     """`in_task`, it waits `timeout` seconds in all, and then leaves a store that fails alone for a growing pause."""
 
     def __init__(
-        self, name: str, store: URL, source: ConfigSource, *, timeout: float = 30, in_task: bool = False
+        self,
+        name: str,
+        store: URL,
+        source: ConfigSource,
+        *,
+        timeout: float = 30,
+        in_task: bool = False,
+        create: bool = True,
     ) -> None:
         self.name, self.store, self.source, self.spool = name, store, source, Spool(store)
         self._timeout, self._allowance = timeout, Allowance(timeout) if in_task else None
         self._draining = _TASK_DRAINS_FOR if in_task else math.inf
-        self._pause = _FIRST_PAUSE
+        self._pause, self._create = _FIRST_PAUSE, create
         self._database: Database | None = None
         self._failure: _Failure | None = None
 
     @property
     def database(self) -> Database:
-        self._database = self._database or Database(self.store, self._timeout, allowance=self._allowance)
+        self._database = self._database or Database(
+            self.store, self._timeout, create=self._create, allowance=self._allowance
+        )
         return self._database
 
     def close(self) -> None:

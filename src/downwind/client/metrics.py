@@ -19,7 +19,7 @@ from downwind.client.rerunning import lease_of
 from downwind.errors import StoreError
 from downwind.model.moment import now
 from downwind.store import controls, gauges
-from downwind.store.database import FORMAT, Database, is_missing, shown
+from downwind.store.database import FORMAT, Database, shown
 from downwind.store.spool import Spool
 
 log = logging.getLogger(__name__)
@@ -53,14 +53,11 @@ class Metrics(Collector):
 
     def _ask_store(self) -> list[Metric]:
         url, database = self._host.database.url, self._database  # a host may look it up, and find that it has moved
-        if is_missing(url):
-            raise StoreError(f"There is no store at {url.database}. Check DOWNWIND_STORE.")
         if database is None or database.url != url:
-            database = self._database = Database(url, _PATIENCE, migrate=False)
+            database = self._database = Database(url, _PATIENCE, migrate=False, create=False)
         with database.read() as db:
             if (found := database.format_of(db)) != FORMAT:
-                has = f"format {found}" if found else "none of Downwind's tables"
-                raise StoreError(f"The store {shown(url)} has {has}. If it is the right one, run: downwind db upgrade")
+                raise StoreError(f"The store {shown(url)} has format {found}. Run: downwind db upgrade")
             return [*_of_gate(db), *_of_verdicts(db), _of_ticks(db)]
 
 

@@ -76,7 +76,7 @@ def copy(source: Database, target: Database) -> Copied:
 
 def _parts(source: Database) -> Generator[_Part, None, None]:
     """It has its own transaction, so that a fault of the source is not put down to the target."""
-    with source.read() as db:
+    with source.snapshot() as db:
         for table in metadata.sorted_tables:
             total = _count(db, table)
             query = select(*map(_as_stored, table.columns)).execution_options(yield_per=_AT_ONCE)

@@ -10,13 +10,13 @@ import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, NullPool, QueuePool, create_engine, exc, make_url
 
 from downwind import extras
-from downwind.errors import InputError, StoreBusyError, StoreError
-from downwind.store import memo
+from downwind.errors import InputError, MissingStoreError, StoreBusyError, StoreError
+from downwind.store import memo, sqlite
 from downwind.store.allowance import Allowance
 from downwind.store.compiled import COMPILED
 
@@ -27,6 +27,10 @@ VERSION_TABLE = "dw_version"
 _VERSION = f"SELECT version_num FROM {VERSION_TABLE}"
 _CREDENTIALS = re.compile(r"\bpassword\s*=|^[^/\\]*:/?[^/\\].*@", re.IGNORECASE)
 _PAST_A_LIMIT, _NO_SUCH_TABLE = "54", "42P01"
+_ENGINE_OPTIONS: dict[str, Any] = {
+    "hide_parameters": True,
+    "execution_options": {"downwind": True, "compiled_cache": COMPILED},
+}
 _KEPT_OPEN: weakref.WeakSet[Engine] = weakref.WeakSet()
 
 
@@ -55,11 +59,6 @@ def default_file() -> Path:
     return Path.home() / ".downwind" / "store.db"
 
 
-def is_missing(url: URL) -> bool:
-    """Whether it is a file that is not there, which opening it would create."""
-    return url.get_backend_name() == "sqlite" and not Path(url.database or "").exists()
-
-
 def shown(url: URL) -> str:
     """A store's address, without its password."""
     return url.set(query={}).render_as_string(hide_password=True)
@@ -69,6 +68,7 @@ class Database:
     """Writers take turns. `timeout` is how many seconds one waits for its turn, or for a server that is silent.
 
     The first transaction creates or migrates the store, unless `migrate` is off. Each one refuses a newer format.
+    With `create` off, a transaction raises `MissingStoreError` where there is no store.
     A task has an `allowance`, which all its waiting comes out of. An error sends the reader to `named_by`.
     """
 
@@ -78,30 +78,51 @@ class Database:
         timeout: float = 30,
         *,
         migrate: bool = True,
+        create: bool = True,
         allowance: Allowance | None = None,
         named_by: str = "DOWNWIND_STORE",
     ) -> None:
         self.url, self._timeout, self._pid = url, timeout, os.getpid()
-        self._migrate, self._allowance, self._named_by = migrate, allowance, named_by
+        self._migrate, self._create, self._allowance, self._named_by = migrate, create, allowance, named_by
         self._sqlite = url.get_backend_name() == "sqlite"
         self._engine = self._create_engine()
         weakref.finalize(self, _dispose, self._engine, self._pid)
 
     def read(self) -> AbstractContextManager[Connection]:
-        """A consistent view, which waits for no writer."""
-        return self._transaction(write=False, migrate=self._migrate)
+        """A consistent view. On SQLite with a rollback journal no writer can commit until it ends."""
+        return self._transaction(write=False, migrate=self._migrate, create=self._create)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """A consistent view for slow work, which keeps no writer waiting."""
+        with self.read() as connection:
+            if not self._sqlite or sqlite.uses_write_ahead_log(connection):
+                yield connection
+                return
+            copy = sqlite.private_copy(connection)
+        engine = create_engine("sqlite://", creator=lambda: copy, poolclass=NullPool, **_ENGINE_OPTIONS)
+        with self._translated(), engine.connect() as connection:
+            memo.begin(connection)
+            yield connection
 
     def write(self) -> AbstractContextManager[Connection]:
-        return self._transaction(write=True, migrate=self._migrate)
+        return self._transaction(write=True, migrate=self._migrate, create=self._create)
 
     def close(self) -> None:
         """Let go of idle connections. The next transaction opens another."""
         _dispose(self._engine, self._pid)
 
     def format(self) -> str | None:
-        """None for a store that has no tables yet."""
+        """Return the store's format, or None if there is no store. It creates nothing."""
+        if self._is_missing_file():
+            return None
         with self._transaction(write=False, migrate=False) as connection:
             return self.format_of(connection)
+
+    def require(self) -> None:
+        """Raise `MissingStoreError` if there is no store."""
+        if self.format() is None:
+            raise self._missing()
 
     def format_of(self, connection: Connection) -> str | None:
         exists = "SELECT name FROM sqlite_master WHERE name = '{}'" if self._sqlite else "SELECT to_regclass('{}')"
@@ -110,23 +131,30 @@ class Database:
         return self._known(connection.exec_driver_sql(_VERSION).scalar())
 
     def upgrade(self) -> None:
-        """Bring the store to the newest format, wholly or not at all."""
+        """Create the store or bring it to the newest format, wholly or not at all."""
         from downwind.store.migrations import upgrade
 
         if self._sqlite:
-            self._use_write_ahead_log()
+            seconds = self._allowance.grant() if self._allowance else self._timeout
+            with self._translated(), self._connect() as connection, self._waiting():
+                sqlite.start_write_ahead_log(connection, seconds)
         with self._transaction(write=True, migrate=False) as connection:
             if self.format_of(connection) != FORMAT:
                 upgrade(connection)
 
     @contextmanager
-    def _transaction(self, *, write: bool, migrate: bool) -> Iterator[Connection]:
+    def _transaction(self, *, write: bool, migrate: bool, create: bool = True) -> Iterator[Connection]:
         if self._pid != os.getpid():
             # A forked child must leave its parent's sockets alone.
             self._engine.dispose(close=False)
             self._pid = os.getpid()
+        if not create and self._is_missing_file():
+            raise self._missing()
         with self._translated():
             connection, found = self._begin(write, expected=migrate)
+            if found is None and not create:
+                connection.close()
+                raise self._missing()
             if migrate and found != FORMAT:
                 connection.close()
                 self.upgrade()
@@ -134,7 +162,8 @@ class Database:
             with connection:
                 memo.begin(connection)
                 yield connection
-                connection.commit()
+                with self._waiting() if self._sqlite else nullcontext():
+                    connection.commit()
 
     def _begin(self, write: bool, *, expected: bool, again: bool = True) -> tuple[Connection, str | None]:
         """A connection in a transaction, and the format. If that is `expected` and missing, it is only for closing."""
@@ -154,11 +183,7 @@ class Database:
     def _begin_sqlite(self, connection: Connection, write: bool, seconds: float, _: bool) -> str | None:
         with self._waiting():
             connection.begin()
-            if write:  # some builds of SQLite default to less than FULL
-                _when_free(connection, ["PRAGMA synchronous = FULL", "BEGIN IMMEDIATE"], seconds)
-            connection.exec_driver_sql(f"PRAGMA busy_timeout = {int(min(seconds * 1000, 2**31 - 1))}")
-            if not write:
-                connection.exec_driver_sql("BEGIN")
+            (sqlite.begin_write if write else sqlite.begin_read)(connection, seconds)
             return self.format_of(connection)
 
     def _begin_postgres(self, connection: Connection, write: bool, seconds: float, expected: bool) -> str | None:
@@ -175,6 +200,20 @@ class Database:
                 raise
             return None
 
+    def _is_missing_file(self) -> bool:
+        try:
+            return self._sqlite and not Path(self.url.database or "").exists()
+        except OSError as error:
+            raise self._error(error) from None
+
+    def _missing(self) -> MissingStoreError:
+        place = self.url.database if self._sqlite else shown(self.url)
+        why = "" if self._is_missing_file() else ": it has none of Downwind's tables"
+        return MissingStoreError(
+            f"There is no store at {place}{why}. Check {self._named_by}. "
+            "The first task creates a store, and so does: downwind db upgrade"
+        )
+
     def _known(self, found: str | None) -> str | None:
         if found and found > FORMAT:
             raise StoreError(
@@ -184,16 +223,14 @@ class Database:
         return found
 
     def _create_engine(self) -> Engine:
-        each_statement = {"downwind": True, "compiled_cache": COMPILED}
-        options: dict[str, Any] = {"hide_parameters": True, "execution_options": each_statement}
         try:
             if not self._sqlite:
                 from downwind.store import postgres
 
-                return postgres.open_engine(self.url, self._timeout, self._allowance, **options)
+                return postgres.open_engine(self.url, self._timeout, self._allowance, **_ENGINE_OPTIONS)
             # Only a task keeps its connection: until the last one closes, the file alone is not the whole store.
             pool, arguments = QueuePool if self._allowance else NullPool, {"timeout": 0, "isolation_level": None}
-            engine = create_engine(self.url, poolclass=pool, connect_args=arguments, **options)
+            engine = create_engine(self.url, poolclass=pool, connect_args=arguments, **_ENGINE_OPTIONS)
         except ImportError:
             raise StoreError(extras.advice("postgres", "A PostgreSQL store")) from None
         except (exc.ArgumentError, ValueError) as error:
@@ -209,11 +246,6 @@ class Database:
             return self._engine.connect()
         except Exception as error:  # not all are the driver's: a host name that cannot be encoded, no free connection
             raise self._error(getattr(error, "orig", error)) from None
-
-    def _use_write_ahead_log(self) -> None:
-        seconds = self._allowance.grant() if self._allowance else self._timeout
-        with self._translated(), self._connect() as connection, self._waiting():
-            _when_free(connection, ["PRAGMA journal_mode = WAL"], seconds)
 
     def _waiting(self) -> AbstractContextManager[None]:
         return self._allowance.waiting() if self._allowance else nullcontext()
@@ -234,8 +266,8 @@ class Database:
 
     def _error(self, cause: BaseException | None) -> StoreError:
         code, state = getattr(cause, "sqlite_errorcode", 0) & 0xFF, _state(cause)
-        if code == sqlite3.SQLITE_BUSY or state == "55P03" or isinstance(cause, exc.TimeoutError):
-            return StoreBusyError(f"The store {shown(self.url)} was locked by another writer for {self._timeout:g}s.")
+        if sqlite.is_busy(cause) or state == "55P03" or isinstance(cause, exc.TimeoutError):
+            return StoreBusyError(f"The store {shown(self.url)} was locked by another process for {self._timeout:g}s.")
         fix = "the file's folder exists and can be written" if self._sqlite else "the server is up"
         if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR) or state == "53100":
             fix = "its disk has room"
@@ -246,21 +278,6 @@ class Database:
         return StoreError(
             f"Cannot use the store {shown(self.url)}: {_first_line(cause)}. Check {self._named_by}, and that {fix}."
         )
-
-
-def _when_free(connection: Connection, statements: list[str], seconds: float) -> None:
-    """SQLite's own waiting asks ever more rarely, so that the first to come is served last. This asks more often."""
-    driver, began = cast("sqlite3.Connection", connection.connection.driver_connection), time.monotonic()
-    driver.execute("PRAGMA busy_timeout = 0")
-    while statements:
-        try:
-            driver.execute(statements[0]).close()
-            statements = statements[1:]
-        except sqlite3.OperationalError as error:
-            waited = time.monotonic() - began
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or waited >= seconds:
-                raise
-            time.sleep(min(waited + 0.002, max(0.1 / (1 + 2 * waited), 0.02)))
 
 
 def _state(error: BaseException | None) -> str:

@@ -92,6 +92,8 @@ def receive_event(ask: Writing, event: dict[str, Any]) -> Any:
 def receive_events(ask: Writing, events: Annotated[list[dict[str, Any]], Body()]) -> Any:
     """Several OpenLineage events. If one is malformed, none is recorded."""
     ask.may_write()
+    if ask.host.database.format() is None:  # An emitter may be the first to record a run.
+        ask.host.database.upgrade()
     return receive(ask.host, events)
 
 

@@ -1,0 +1,109 @@
+"""Choose a SQLite store's journal mode, and take its locks.
+
+A write-ahead log lets readers and a writer work at once. But in some versions of SQLite, a checkpoint that races with
+another process's commit can corrupt the file (https://sqlite.org/wal.html#walresetbug). Those versions use a rollback
+journal, with which a commit waits for the readers to finish.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+import time
+from collections.abc import Callable
+from typing import cast
+
+from sqlalchemy import Connection
+
+_FIXED_IN = (3, 51, 3)
+_BACKPORTS = ((3, 44, 6), (3, 50, 7))
+_SPILL_PAGES = 50_000  # A writer that spills its changes to the file shuts readers out until it commits.
+_READERS_WAIT = 0.1  # Seconds for which a waiting writer keeps new readers out.
+
+
+def has_wal_reset_bug() -> bool:
+    version = sqlite3.sqlite_version_info
+    return version < _FIXED_IN and not any(version[:2] == fix[:2] and version >= fix for fix in _BACKPORTS)
+
+
+def start_write_ahead_log(db: Connection, seconds: float) -> None:
+    """Switch the file to a write-ahead log, if this SQLite can use one safely."""
+    if not has_wal_reset_bug():
+        driver = _driver(db)
+        _retry_while_busy(driver, lambda: driver.execute("PRAGMA journal_mode = WAL").close(), seconds)
+
+
+def uses_write_ahead_log(db: Connection) -> bool:
+    return bool(db.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal")
+
+
+def begin_read(db: Connection, seconds: float) -> None:
+    _set_timeout(driver := _driver(db), seconds)
+    driver.execute("BEGIN")
+
+
+def begin_write(db: Connection, seconds: float) -> None:
+    driver = _driver(db)
+
+    def attempt() -> None:
+        # EXTRA also syncs the removal of a rollback journal, which is what commits a transaction.
+        driver.executescript(f"PRAGMA synchronous = EXTRA; PRAGMA cache_spill = {_SPILL_PAGES}")
+        if has_wal_reset_bug():
+            _stop_write_ahead_log(driver)
+        # A commit that waits for a slow reader keeps all new readers out, and so every verdict. So the writer waits for
+        # slow readers here, in short tries. Then it gives up the exclusive lock, so that others can read as it works.
+        driver.executescript("BEGIN IMMEDIATE; ROLLBACK")
+        _set_timeout(driver, min(seconds, _READERS_WAIT))
+        driver.executescript("BEGIN EXCLUSIVE; ROLLBACK")
+        _set_timeout(driver, 0)
+        driver.execute("BEGIN IMMEDIATE")
+
+    began = time.monotonic()
+    _retry_while_busy(driver, attempt, seconds)
+    _set_timeout(driver, max(seconds - (time.monotonic() - began), min(seconds, 1)))
+
+
+def private_copy(db: Connection) -> sqlite3.Connection:
+    """Copy the store to a temporary database, which SQLite deletes when it is closed."""
+    copy = sqlite3.connect("", isolation_level=None)
+    _driver(db).backup(copy)
+    return copy
+
+
+def is_busy(error: BaseException | None) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+
+def _stop_write_ahead_log(driver: sqlite3.Connection) -> None:
+    """Switch to a rollback journal. That fails while another connection is open, so the next write tries again.
+
+    Until then this connection runs no checkpoint, since the bug is in the checkpoint. The last connection to close
+    still runs one, under an exclusive lock that no commit can race with.
+    """
+    driver.execute("PRAGMA wal_autocheckpoint = 0").close()
+    try:
+        driver.execute("PRAGMA journal_mode = DELETE").close()
+    except sqlite3.OperationalError as error:
+        if not is_busy(error):
+            raise
+
+
+def _retry_while_busy(driver: sqlite3.Connection, attempt: Callable[[], None], seconds: float) -> None:
+    """SQLite's own waiting asks ever more rarely, so that the first to come is served last. This asks more often."""
+    began = time.monotonic()
+    while True:
+        try:
+            _set_timeout(driver, 0)
+            return attempt()
+        except sqlite3.OperationalError as error:
+            waited = time.monotonic() - began
+            if not is_busy(error) or waited >= seconds:
+                raise
+            time.sleep(min(waited + 0.002, max(0.1 / (1 + 2 * waited), 0.05)))
+
+
+def _set_timeout(driver: sqlite3.Connection, seconds: float) -> None:
+    driver.execute(f"PRAGMA busy_timeout = {int(min(seconds * 1000, 2**31 - 1))}").close()
+
+
+def _driver(db: Connection) -> sqlite3.Connection:
+    return cast("sqlite3.Connection", db.connection.driver_connection)

@@ -1,0 +1,81 @@
+import sqlite3
+import threading
+from contextlib import closing
+
+import pytest
+
+import downwind
+from downwind.store import catalog
+from downwind.store.database import Database, store_url
+
+AFFECTED, FIXED = (3, 51, 2), (3, 51, 3)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "new.db"
+
+
+@pytest.fixture
+def use_sqlite(monkeypatch):
+    return lambda version: monkeypatch.setattr(sqlite3, "sqlite_version_info", version)
+
+
+def journal_mode(path):
+    with closing(sqlite3.connect(path)) as db:
+        return db.execute("PRAGMA journal_mode").fetchone()[0]
+
+
+@pytest.mark.parametrize(
+    ("version", "mode"),
+    [(each, "delete") for each in [(3, 40, 1), (3, 44, 5), (3, 45, 6), (3, 50, 6), (3, 51, 2)]]
+    + [(each, "wal") for each in [(3, 44, 6), (3, 50, 7), (3, 51, 3), (3, 53, 0)]],
+)
+def test_only_a_fixed_sqlite_gives_a_new_store_a_write_ahead_log(path, use_sqlite, version, mode):
+    use_sqlite(version)
+    downwind.connect(path).record("load")
+    assert journal_mode(path) == mode
+
+
+def test_a_store_that_any_affected_sqlite_writes_keeps_a_rollback_journal(path, use_sqlite):
+    modes = []
+    for number, version in enumerate([FIXED, AFFECTED, FIXED]):
+        use_sqlite(version)
+        downwind.connect(path).record(f"load{number}", status="failed")
+        modes.append(journal_mode(path))
+    assert (modes, len(downwind.connect(path).incidents())) == (["wal", "delete", "delete"], 3)
+
+
+def test_while_another_connection_keeps_the_log_an_affected_sqlite_writes_without_checkpoints(path, use_sqlite):
+    use_sqlite(FIXED)
+    client = downwind.connect(path, timeout=1)
+    use_sqlite(AFFECTED)
+    with closing(sqlite3.connect(path)) as other:
+        other.execute("SELECT * FROM dw_jobs").fetchall()
+        before = path.read_bytes()
+        with Database(store_url(path)).write() as db:  # This is more than the thousand pages that start a checkpoint.
+            db.exec_driver_sql("INSERT INTO dw_settings VALUES ('large', hex(zeroblob(3000000)))")
+        client.record("load", status="failed")
+        assert (journal_mode(path), path.read_bytes() == before) == ("wal", True)
+    client.record("other")
+    assert (journal_mode(path), len(client.incidents())) == ("delete", 1)
+
+
+def test_a_writer_that_waits_for_a_slow_reader_lets_verdicts_through(path, use_sqlite):
+    use_sqlite(AFFECTED)
+    client, hasty = downwind.connect(path), downwind.connect(path, timeout=1)
+    writer = threading.Thread(target=client.record, args=["load"], kwargs={"status": "failed"})
+    with Database(store_url(path)).read():
+        writer.start()
+        writer.join(0.3)
+        assert (hasty.check("report").action, writer.is_alive()) == ("proceed", True)
+    writer.join()
+    assert len(client.incidents()) == 1
+
+
+def test_a_snapshot_keeps_no_writer_waiting_and_does_not_change(any_store):
+    client = downwind.connect(any_store, timeout=1)
+    client.record("first")
+    with Database(store_url(any_store)).snapshot() as db:
+        client.record("second")
+        assert [job.name for job in catalog.find_jobs(db)] == ["first"]
