@@ -128,7 +128,7 @@ def test_every_command_can_print_json(shop, downwind, command):
         ("impact landing.typo", 0, "No schema or SQL names the column landing.typo"),
         ("pause --for 2", 2, "is not a duration"),
         ("apply missing.yml", 2, "missing.yml: No such file"),
-        ("--store no/such/store.db status", 3, "Cannot use the store"),
+        ("--store no/such/store.db status", 3, "There is no store at"),
     ],
 )
 def test_a_mistake_gets_a_message_and_an_exit_code(shop, downwind, command, code, words):
