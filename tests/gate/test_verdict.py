@@ -89,6 +89,14 @@ def test_tolerance_runs_out_and_never_covers_bad_data(store):
     assert shop.actions("clean") == "block"
 
 
+@pytest.mark.parametrize(("ran", "action"), [("TRUNCATE raw", "block"), ("DELETE FROM raw WHERE day = 1", "warn")])
+def test_a_failed_backfill_blocks_only_if_it_emptied_the_whole_table(store, ran, action):
+    shop = Pipeline(store)
+    shop.succeed("load", logical_date="2026-03-10")
+    shop.fail("load", logical_date="2026-03-01", sql=ran)
+    assert shop.actions("clean") == action
+
+
 def test_a_later_success_does_not_turn_a_failure_into_a_backfill(store):
     shop = Pipeline(store)
     shop.fail("load", logical_date="2026-03-10")

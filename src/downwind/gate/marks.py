@@ -9,7 +9,7 @@ from datetime import datetime
 from downwind.gate.lineage import still_declared
 from downwind.gate.reach import Asker, Inheritance, Terrain, replaced
 from downwind.model.dataset import Dataset
-from downwind.model.flow import RESULT, STAR, Flow, WriteMode
+from downwind.model.flow import RESETTING, RESULT, STAR, Flow, WriteMode
 from downwind.model.incident import WHOLE, Excuse, Mark, MarkKind
 from downwind.model.partition import Partition, subtract
 from downwind.model.run import Fault, JobFlow, Run
@@ -51,9 +51,17 @@ def after_failure(
     """Mark all that the job writes, and what it found wrong if it is a check. The marks of a purge only warn."""
     backfill = run.logical_date and last_success and run.logical_date < last_success
     model = _mark(run, incident, MarkKind.FAILED, None, Excuse.BACKFILL if backfill else None)
-    written, output_excuse = {flow.target for flow in run.flows}, Excuse.PURGE if is_purge else model.excuse
+    written, excuse = {flow.target for flow in run.flows}, Excuse.PURGE if is_purge else model.excuse
+    # A backfill that emptied or replaced a whole table has harmed the current rows too.
+    wiped = {flow.target for flow in run.flows if flow.mode in RESETTING and run.partition is None}
     marks = [
-        replace(model, dataset=dataset, instance=instance, written=dataset in written, excuse=output_excuse)
+        replace(
+            model,
+            dataset=dataset,
+            instance=instance,
+            written=dataset in written,
+            excuse=None if dataset in wiped else excuse,
+        )
         for instance, dataset in _outputs(run, lineage)
     ]
     marks += [
