@@ -26,6 +26,8 @@ KEEPING = {
         "INSERT INTO raw_{0} VALUES (%s, %s)",
         "INSERT INTO wm (job, id) VALUES (%s, %s) ON CONFLICT (job) DO UPDATE SET id = excluded.id",
     ],
+    "pattern": [LOAD.replace("job =", "lower(job) LIKE"), SAVE.replace("= '{0}'", "= lower('{0}')")],
+    "last row": [LOAD, "INSERT INTO wm SELECT '{0}', id FROM raw_{0} ORDER BY id DESC LIMIT 1"],
     "delete and insert": [LOAD, "DELETE FROM wm WHERE job = '{0}'", "INSERT INTO wm VALUES ('{0}', now())"],
 }
 
@@ -68,6 +70,7 @@ def test_a_report_on_the_whole_log_is_blocked_and_changes_nothing_for_the_keeper
         ["INSERT INTO wm SELECT * FROM src_{0}", LOAD],
         ["INSERT INTO wm SELECT '{0}' AS job, id, amount FROM src_{0}", LOAD],
         ["INSERT INTO wm SELECT '{0}' AS job, id, sum(amount) AS n FROM src_{0} GROUP BY id", LOAD],
+        ["INSERT INTO wm SELECT '{0}' AS job, amount FROM src_{0}", "SELECT count(*) FROM wm WHERE job = '{0}'"],
         ["UPDATE wm SET paid = true FROM src_{0} s WHERE wm.id = s.id", LOAD],
         ["INSERT INTO wm VALUES (1, 2)", "INSERT INTO raw_{0} SELECT id, amount FROM wm WHERE job = '{0}'"],
         ["INSERT INTO wm VALUES (1, 2)", "SELECT sum(amount) FROM wm WHERE day = '{0}'"],

@@ -11,11 +11,16 @@ from collections.abc import Collection, Sequence
 
 from downwind.gate.purges import only_removes_rows
 from downwind.model.dataset import Dataset
-from downwind.model.flow import RESULT, STAR, EdgeKind, Flow, WriteMode
+from downwind.model.flow import ADDING, RESULT, STAR, EdgeKind, Flow, WriteMode
 from downwind.model.run import JobFlow
 
 # A column that is compared with a removed literal, a parameter or a variable. A verdict does not import sqlglot.
-_COMPARED_WITH_CONSTANT = re.compile(r"""(\w+)["`\]]?\s*(?:=|in\s*\()\s*n?[?%:$@]|\?\s*=\s*(?:\w+\.)?["`\[]?(\w+)""")
+_COMPARED_WITH_CONSTANT = re.compile(
+    r"""(\w+) ["`\]]? \)? \s* (?: = | \bi?like | \bin\s*\( ) \s* (?:\w+\()? n?[?%:$@]  # lower(job) = ?
+    | \? \s* = \s* (?:\w+\.)? ["`\[]? (\w+)  # ? = w.job""",
+    re.VERBOSE,
+)
+_TAKES_ONE_ROW = re.compile(r"^update\b|\b(?:limit|top|fetch)\b", re.IGNORECASE)
 _MEASURES = frozenset({"sum", "avg"})
 
 
@@ -45,11 +50,13 @@ def find_keepers(table: Dataset, flows: Sequence[JobFlow]) -> frozenset[str]:
 def may_write_an_entry(flow: Flow) -> bool:
     """Return whether a write could be one entry of a log or a watermark, and not a load of rows from another table."""
     edges = [edge for edge in flow.edges if edge.source.dataset != flow.target]
-    copied = {edge.target.name for edge in edges if edge.kind is EdgeKind.IDENTITY}
-    computed = {edge.target.name for edge in edges if edge.kind is EdgeKind.TRANSFORMATION}
-    grouped = any(edge.kind is EdgeKind.GROUP for edge in edges)
-    adds = flow.mode in (WriteMode.APPEND, WriteMode.MERGE)
-    return adds and not flow.opaque and not grouped and STAR not in copied and len(copied | computed) <= 1
+    if flow.opaque or flow.mode not in ADDING:
+        return False
+    if any(edge.kind is EdgeKind.GROUP for edge in edges):
+        return False
+    # An entry takes aggregates from other tables, or one value from one of their rows.
+    by_row = {edge.target.name for edge in edges if edge.kind in (EdgeKind.IDENTITY, EdgeKind.TRANSFORMATION)}
+    return not by_row or (len(by_row) == 1 and STAR not in by_row and bool(_TAKES_ONE_ROW.search(flow.sql)))
 
 
 def nearest_writer_group(job: str, writers: Collection[str]) -> tuple[str, ...]:
