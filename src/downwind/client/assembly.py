@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import NamedTuple
 
+from downwind.client.literal_digests import digest_by_target, with_literals
 from downwind.model.dataset import Dataset
 from downwind.model.flow import NO_SQL, RESULT, STAR, Column, Edge, EdgeKind, Flow, Recipe, Warehouse, WriteMode
 from downwind.model.run import Schema
@@ -34,6 +36,7 @@ class Activity:
     tests: tuple[Statement, ...] = ()  # queries whose most downstream source is checked
     frames: frozenset[Dataset] = frozenset()  # what the SQL reads as tables, and are the task's own variables
     handed: tuple[Flow, ...] = ()  # other jobs' queries, whose rows its code was given
+    dates: tuple[datetime, ...] = ()  # those that its SQL may have been rendered with, other than today's
 
 
 class Assembled(NamedTuple):
@@ -51,14 +54,17 @@ class Resolution(NamedTuple):
     known: Known  # each table whose columns were asked for, and the answer
     answer: Assembled
     blind: bool = False  # no columns were looked up
-    withheld: bool = False  # what looks like a name in the scripts may be a string
+    withheld: bool = False  # the scripts have words or quoted names that may be values
 
 
 def assemble(
     activity: Activity,
     columns_of: ColumnsOf,
     recall: Callable[[Warehouse, Sequence[str]], Assembled | None] | None = None,
+    *,
+    digests: bool = False,
 ) -> Assembled:
+    """With `digests`, the flows carry digests of their literals, so that a later run can be compared with this one."""
     fresh: list[Resolution] = []
     flows: list[Flow] = []
     schemas: list[Schema] = []
@@ -73,14 +79,21 @@ def assemble(
         problems += found.problems
     if frames := {frame for frame in activity.frames - {flow.target for flow in flows} if not columns_of(frame)}:
         flows = _from_frames(flows, frames)
-    flows = _with_names(_with_true_modes(flows), activity)
-    return Assembled(tuple(dict.fromkeys(flows)), tuple(schemas), tuple(problems), tuple(fresh))
+    distinct = tuple(dict.fromkeys(_with_names(_with_true_modes(flows), activity)))
+    if digests:
+        sent = [(each.sql, each.warehouse.dialect) for each in activity.statements]
+        distinct = with_literals(distinct, digest_by_target(sent, flows, activity.dates))
+    return Assembled(distinct, tuple(schemas), tuple(problems), tuple(fresh))
 
 
 def resolve_scripts(warehouse: Warehouse, scripts: Sequence[str], columns_of: ColumnsOf) -> Resolution:
     from downwind.sql import resolve  # sqlglot is slow to import, and a verdict does not need it
+    from downwind.sql.dialects import dialect_named
+    from downwind.sql.redaction import redact_sql
     from downwind.sql.shapes import skeleton
+    from downwind.sql.vocabulary import Vocabulary
 
+    vocabulary = Vocabulary(dialect_named(warehouse.dialect))
     known: dict[Dataset, Mapping[str, str] | None] = {}
 
     def asked(dataset: Dataset) -> Mapping[str, str] | None:
@@ -97,12 +110,13 @@ def resolve_scripts(warehouse: Warehouse, scripts: Sequence[str], columns_of: Co
         default_schema=warehouse.schema,
         later_schemas=warehouse.later_schemas.split(),
         columns_of=asked,
+        vocabulary=vocabulary,
     )
     flows = [_open_to_later_columns(_reading_itself(_undated(flow)), known) for flow in lineage.flows]
     unknown = {dataset for dataset, columns in known.items() if columns is None}
     vague = [index for index, flow in enumerate(flows) if not flow.exact and not flow.opaque]
-    if vague and not lineage.withheld and sum(map(len, scripts)) * len(vague) <= _MOST_RECIPE_TEXT:
-        skeletons = tuple(skeleton(sql, warehouse.dialect) for sql in scripts)
+    if vague and sum(map(len, scripts)) * len(vague) <= _MOST_RECIPE_TEXT:
+        skeletons = tuple(redact_sql(skeleton(sql, warehouse.dialect), vocabulary, as_names=True) for sql in scripts)
         lacking = frozenset(unknown & {name for flow in flows for name in (flow.target, *flow.sources)})
         for index in vague if lacking else ():
             flows[index] = replace(flows[index], recipe=Recipe(warehouse, skeletons, lacking))

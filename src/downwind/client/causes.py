@@ -105,19 +105,22 @@ class _Inquiry:
         found = list(self._incidents(places, since))
         explained = {dataset for cause in found if cause.score >= 50 for dataset in cause.path}
         silent: list[Cause] = []
-        counted = False
+        counted = uncompared = False
         for dataset, id_ in catalog.dataset_ids(db, places).items():
             place, counts = places[dataset], writes.rows_of(db, id_, _MOST_COUNTS)
             changes = rules.of_changes(place, history.changes(db, dataset, place.good_at))
             found += [*changes, *rules.of_counts(place, counts)]
             silent += [] if dataset in explained else self._silence(place)
             counted |= bool(counts)
+            uncompared = uncompared or writes.has_uncompared_literals(db, id_)
         starved = {dataset for cause in silent for dataset in cause.path[1:]}
         found += [cause for cause in silent if cause.dataset not in starved]
         caveats = {
             f"Only the nearest {MOST_DATASETS} datasets upstream were looked at.": self._cut_short,
             "No good run is on record, so the week before the latest was looked at.": not (good or given),
             "No row counts are on record here, so a change in volume would not show.": not counted,
+            "A worker had a digest key that its job's earlier runs did not, so an edit to a literal would not show. "
+            "Give all workers the same DOWNWIND_DIGEST_KEY.": uncompared,
         }
         said = tuple(words for words, holds in caveats.items() if holds)
         return Diagnosis(self._subject.name, since, good[1] if good else "", tuple(rules.ranked(found)), said)

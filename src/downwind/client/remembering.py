@@ -19,6 +19,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from downwind.client.assembly import Assembled, Known, Resolution, resolve_scripts
+from downwind.client.digest_key import keyed_digest, load_key
 from downwind.errors import StoreError
 from downwind.model.dataset import Dataset
 from downwind.model.flow import Column, Edge, EdgeKind, Flow, Recipe, Warehouse, WriteMode
@@ -106,7 +107,9 @@ def _stencil(warehouse: Warehouse, scripts: Sequence[str]) -> Stencil | None:
 
 
 def _key(warehouse: Warehouse, stencil: Stencil, *, blind: bool) -> str:
-    return _digest([resolver_version(), warehouse, blind, stencil.shape])
+    """A JSON key in the shape is not stored, and could be guessed from a plain digest."""
+    digest = _digest([resolver_version(), warehouse, blind, stencil.shape])
+    return keyed_digest(load_key(), digest) if stencil.has_keys else digest
 
 
 def _narrowed(key: str, stencil: Stencil, bearings: Mapping[int, Bearing]) -> str:

@@ -40,9 +40,11 @@ def _resolve(db: Connection | None, activity: Activity) -> Assembled:
     tests = assemble(Activity(activity.tests), lambda _: None, partial(recall, db, look_up=None) if db else None)
     tested = {source for flow in tests.flows for source in flow.sources}
     if db is None:
-        return assemble(replace(activity, checks=activity.checks | tested), lambda _: None)._replace(fresh=())
+        checked = replace(activity, checks=activity.checks | tested)
+        return assemble(checked, lambda _: None, digests=True)._replace(fresh=())
     checked = replace(activity, checks=activity.checks | _most_downstream(db, tested))
-    found = assemble(checked, partial(columns_of, db), partial(recall, db, look_up=partial(_columns_of_each, db)))
+    recalled = partial(recall, db, look_up=partial(_columns_of_each, db))
+    found = assemble(checked, partial(columns_of, db), recalled, digests=True)
     followed = tuple(_as_defined(db, flow) for flow in found.flows)
     settled = {old.opaque for old in found.flows} - {new.opaque for new in followed}
     problems = (problem for problem in found.problems if not any(why and why in problem for why in settled))

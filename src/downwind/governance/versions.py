@@ -9,6 +9,7 @@ from datetime import datetime
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
+from downwind.governance.literal_changes import LiteralChange
 from downwind.model.flow import Flow
 from downwind.model.moment import parse_duration, show_duration
 from downwind.model.plain import INTERNAL
@@ -16,7 +17,7 @@ from downwind.model.schema import SchemaVersion, differences
 from downwind.model.words import listed
 
 _MOST_WORDS = 4000  # comparing takes time that grows with the square of this
-_CONTEXT, _LONGEST_PIECE = 4, 200
+_CONTEXT, _LONGEST_PIECE, _MOST_LITERALS = 4, 200, 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,7 @@ class Script(NamedTuple):
     job: str
     instance: str
     sql: str
+    changed_literals: tuple[LiteralChange, ...] = ()
 
 
 class LabelVersion(NamedTuple):
@@ -92,11 +94,18 @@ def of_scripts(scripts: Iterable[Script], after: datetime | None = None) -> Iter
     """The same change, made to each instance of a mapped task, is told once."""
     last: dict[tuple[str, str], str] = {}
     told: dict[str, tuple[str, str]] = {}
-    for at, job, instance, sql in scripts:
-        before, last[job, instance] = last.get((job, instance)), sql
-        if before is not None and (after is None or at > after) and told.get(job) != (before, sql):
+    told_digests: dict[tuple[str, str], str] = {}
+    for at, job, instance, sql, literals in scripts:
+        before, last[job, instance] = last.get((job, instance), sql), sql
+        changed = [each for each in literals if told_digests.get((job, each.place)) != each.digest]
+        told_digests |= {(job, each.place): each.digest for each in changed}
+        if after is not None and at <= after:
+            continue
+        if reworded := before != sql and told.get(job) != (before, sql):
             told[job] = before, sql
-            yield Version(at, "sql", "the SQL changed", tuple(_edits(before, sql)), job)
+        if reworded or changed:
+            details = (*(_edits(before, sql) if reworded else ()), *_literal_edits(changed))
+            yield Version(at, "sql", "the SQL changed", details, job)
 
 
 def of_labels(versions: Iterable[LabelVersion]) -> Iterator[Version]:
@@ -135,6 +144,15 @@ def _labels(said: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
             yield from _labels(value, f"{prefix}{setting} ")
         else:
             yield f"{prefix}{setting} {', '.join(value) if isinstance(value, list) else value}".rstrip()
+
+
+def _literal_edits(changes: Sequence[LiteralChange]) -> Iterator[str]:
+    for change in changes[:_MOST_LITERALS]:
+        words = change.place.rpartition("#")[0]
+        where = f": {words}" if any(map(str.isalpha, words)) else " in a statement that is not stored"
+        yield f"a literal has another value{where}" + " (it may vary on every run)" * change.first_comparison
+    if len(changes) > _MOST_LITERALS:
+        yield f"and so do {len(changes) - _MOST_LITERALS:,} more"
 
 
 def _edits(before: str, after: str) -> Iterator[str]:

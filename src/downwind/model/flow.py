@@ -105,6 +105,27 @@ class Recipe(NamedTuple):
     unknown: frozenset[Dataset]
 
 
+class LiteralKind(StrEnum):
+    """What a literal looks like, which says how likely it is to vary between runs."""
+
+    PLAIN = "plain"
+    VARYING = "varying"  # it has a date or a UUID, or a repeated statement gave it several values
+    RUN_DATE = "run date"  # it has a date near that of the run
+
+
+class LiteralDigest(NamedTuple):
+    place: str  # the stored words that come before the literal, a "#", and a number that tells such places apart
+    digest: str
+    kind: LiteralKind
+
+
+class Literals(NamedTuple):
+    """The keyed digests of the literals that a run used to write one dataset. Only those of one key are comparable."""
+
+    key_id: str
+    digests: tuple[LiteralDigest, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class Flow:
     """How one dataset is filled.
@@ -123,6 +144,7 @@ class Flow:
     read_first: bool = False  # its run reads the target before it replaces it
     sql: str = field(default="", compare=False)  # without literals or comments
     recipe: Recipe | None = field(default=None, compare=False)
+    literals: Literals | None = field(default=None, compare=False)  # on one of a run's flows to each target
 
     @property
     def exact(self) -> bool:

@@ -7,7 +7,7 @@ widened to all columns of that table, so no dependency is lost.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import replace
 from functools import cache
 from types import MappingProxyType
@@ -27,14 +27,18 @@ _REPEATED_NAME = re.compile(r"(.+)[_:]\d")
 _ENUM_VALUES = re.compile(r"\b((?:enum\d*|set)\s*\()(.*)\)", re.IGNORECASE)
 
 
-def redact_sql(stripped: str, vocabulary: Vocabulary) -> str:
-    """Return SQL that has already lost its literals, with `?` for each word that is not in the vocabulary."""
+def redact_sql(stripped: str, vocabulary: Vocabulary, *, as_names: bool = False) -> str:
+    """Return SQL that has already lost its literals, with `?` for each word that is not in the vocabulary.
+
+    SQL that will be resolved again needs `as_names`. Each `?` is then quoted, and so stands for any column.
+    """
     left, right = (quotes := lexis_of(vocabulary.dialect).names)[0], quotes[-1]
+    name = left + WITHHELD + right
 
     def redact(token: re.Match[str]) -> str:
         if token["quoted"] is None:
-            return token[0] if token[0].lower() in vocabulary else "?"
-        return token[0] if token["quoted"].replace(right * 2, right).lower() in vocabulary else left + WITHHELD + right
+            return token[0] if token[0].lower() in vocabulary else name if as_names else "?"
+        return token[0] if token["quoted"].replace(right * 2, right).lower() in vocabulary else name
 
     return _tokens(left, right).sub(redact, stripped)
 
@@ -61,7 +65,8 @@ def redact_lineage(
         for name, kind in (columns_of(dataset) or {}).items():
             vocabulary.add([name.lower(), *WORD.findall(str(kind or "").lower())])
     is_name.cache_clear()
-    withheld = bool(vocabulary.withheld)
+    withheld = vocabulary.withheld
+    withheld_words = {word for text in withheld for word in re.findall(r"\w+", text) if word not in vocabulary}
     flows = tuple(
         replace(
             flow,
@@ -71,12 +76,12 @@ def redact_lineage(
         for flow in lineage.flows
     )
     schemas = {
-        dataset: {name: _redact_type(kind) for name, kind in columns.items()}
+        dataset: {name: _redact_type(kind, withheld_words) for name, kind in columns.items()}
         if columns and all(map(is_name, columns))
         else None
         for dataset, columns in lineage.schemas.items()
     }
-    return replace(lineage, flows=flows, schemas=MappingProxyType(schemas), withheld=withheld or lineage.withheld)
+    return replace(lineage, flows=flows, schemas=MappingProxyType(schemas), withheld=bool(withheld) or lineage.withheld)
 
 
 def _names_used(lineage: Lineage) -> Iterator[tuple[Dataset, str]]:
@@ -106,5 +111,7 @@ def _redact_edge(edge: Edge, is_name: Callable[[str], bool]) -> Edge:
     return edge
 
 
-def _redact_type(kind: str) -> str:
+def _redact_type(kind: str, withheld_words: Set[str]) -> str:
+    if withheld_words:
+        kind = re.sub(r"\w+", lambda word: "?" if word[0].lower() in withheld_words else word[0], kind)
     return _ENUM_VALUES.sub(lambda found: found[1] + re.sub(r"[^,\s][^,]*", "?", found[2]) + ")", kind)

@@ -34,7 +34,8 @@ _BEFORE_CREDENTIAL = re.compile(
     )(?P<value>[^;]*)""",
     re.IGNORECASE | re.VERBOSE,
 )
-_BARE_URL = re.compile(r"(?<=://)(?:\S{0,300}@|[^\s?;]{0,300}+[?;]\w+=\S*)")
+_BARE_URL = re.compile(r"(?<=://)\S++")
+_URL_CREDENTIALS = re.compile(r"^(?:[^?;]*+[?;]\w+=.*|.*@)")
 _CLIENT_SETTING = re.compile(r"^[ \t]*(?:\\(?!copy\b)[a-z!]|:(?:setvar|connect)\b).*", re.IGNORECASE | re.MULTILINE)
 _SIGNS = ("pass", "pwd", "secret", "token", "credential", "key", "identified", "conn", "def")
 
@@ -59,4 +60,4 @@ def without_bare_credentials(masked: str) -> str:
     lowered = masked.lower()
     if any(sign in lowered for sign in _SIGNS):
         masked = _BEFORE_CREDENTIAL.sub(lambda found: f"{found.string[found.start() : found.start('value')]} ?", masked)
-    return _BARE_URL.sub("?", masked) if "://" in masked else masked
+    return _BARE_URL.sub(lambda url: _URL_CREDENTIALS.sub("?", url[0]), masked) if "://" in masked else masked

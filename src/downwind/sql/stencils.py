@@ -61,6 +61,11 @@ class Stencil:
             for pieces in self._scripts
         ]
 
+    @property
+    def has_keys(self) -> bool:
+        """Whether the shape holds any string, such as a JSON key."""
+        return any(each.names and not each.written.isdecimal() for each in self.literals)
+
     def values(self, bearings: Mapping[int, Bearing]) -> list[str]:
         """As much of each literal as bears. Of a date, that is its form and which others are the same."""
         dates = {date: rank for rank, date in enumerate(dict.fromkeys(_dates(" ".join(self.shape))))}

@@ -27,6 +27,10 @@ _PARTS = re.compile(rf"{PART}\*?|\.\s*\.")
 _LITERAL = re.compile(
     r"""['"\d](?:(?<=')\d*'?|(?<=")(\d*)"?|(?<![\w$]\d)(?<=\d)\w*+(?:\.\d\w*+)?(?:(?<=[eE])[+-]\d+)?)"""
 )
+_ALWAYS_TRUE = re.compile(
+    r"(\b(?:where|and|or|on|not)\b[\s(]*+)(\d+|'\d+')\s*+=\s*+(\d+|'\d+')(?=\s*+(?:$|[;)])|\s++[a-z])", re.IGNORECASE
+)
+_KEPT_ONE = "_kept_one_"
 _PLAIN_STRING = re.compile(r"(?<![\w&])'([^'\\]*+)'(?!')")
 _PREFIX = re.compile(r"(?<![\w$])(?:n?q|[nebxr]|rb|br|u&|_utf8\w*|_binary|_latin1)\Z", re.IGNORECASE)
 _BRACKET = re.compile(r"[(\[{]|[)\]}]")
@@ -106,8 +110,8 @@ class Script:
             self.masked = with_rows_as_strings(self.masked)
         if dialect == "sqlite":
             for number, as_value in placed_as_values(self.masked).items():
-                if self.written[number][0] == '"':
-                    name = self.quoted[number].content.lower()
+                name = self.quoted[number].content.lower()
+                if self.written[number][0] == '"' and name != WITHHELD:
                     self.loose[name] = as_value and self.loose.get(name, True)
             self.masked = with_qualifiers_as_names(self.masked)
 
@@ -260,7 +264,7 @@ class Script:
         return _MARK.sub(quote, masked)
 
     def strip(self, masked: str) -> str:
-        """Masked text as it may be stored: on one line, with `?` for each literal."""
+        """Masked text as it may be stored: on one line, with `?` for each literal. `1=1` is no value, and stays."""
         if self.doubtful:
             opening = self._sql[:2000]
             masked = self._syntax.opener.split(opening, maxsplit=1)[0] + "?"
@@ -278,7 +282,16 @@ class Script:
             name = WITHHELD if self.loose.get(name.lower()) else name
             return left + name.replace(right, right * 2) + right
 
-        return " ".join(_LITERAL.sub(blank, masked).split())
+        return " ".join(_LITERAL.sub(blank, self.keep_always_true(masked)).split()).replace(_KEPT_ONE, "1")
+
+    def keep_always_true(self, masked: str) -> str:
+        """Mark each condition that compares a literal with itself, so that `strip` writes it as `1=1`."""
+
+        def keep(found: re.Match[str]) -> str:
+            left, right = (side if side.isdecimal() else (self.content(side),) for side in found.groups()[1:])
+            return f"{found[1]} {_KEPT_ONE}={_KEPT_ONE}" if left == right else found[0]
+
+        return _ALWAYS_TRUE.sub(keep, masked)
 
 
 def _without_client_syntax(sql: str, dialect: str | None) -> str:

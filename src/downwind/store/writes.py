@@ -7,10 +7,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from downwind.governance.causes import Counted
+from downwind.governance.literal_changes import LiteralChange, LiteralHistory, compare_literals
 from downwind.governance.versions import Script
 from downwind.model.dataset import Dataset
 from downwind.model.flow import Flow, WriteMode
@@ -33,17 +35,20 @@ from downwind.store.tables.history import row_counts, scripts
 
 _MOST_SQL = 100_000
 _VALUES = re.compile(r"(?:\?|null|true|false)(?:,-?(?:\?|null|true|false))+")
+_ALWAYS_TRUE = re.compile(r"\b1=1\b")
 _ROWS = re.compile(r"\(\?\)(?:,\(\?\))+")
 
 _ITS = scripts.c.dataset_id == bindparam("dataset"), scripts.c.job_id == OF_JOB, scripts.c.at <= END
 _LATEST = (
-    select(scripts.c.digests)
+    select(scripts.c.id, scripts.c.digests, scripts.c.literals)
     .where(*_ITS, scripts.c.instance == bindparam("of_instance"))
     .order_by(scripts.c.at.desc(), scripts.c.id.desc())
     .limit(1)
 )
+_SQL = select(scripts.c.sql).where(scripts.c.id == bindparam("script"))
+_SET_LITERALS = update(scripts).where(scripts.c.id == bindparam("script"))
 _SCRIPTS = (
-    select(scripts.c.at, jobs.c.name, scripts.c.instance, scripts.c.sql)
+    select(scripts.c.at, jobs.c.name, scripts.c.instance, scripts.c.sql, scripts.c.literals)
     .join(jobs)
     .where(scripts.c.dataset_id == bindparam("dataset"))
     .order_by(scripts.c.at.desc(), scripts.c.id.desc())
@@ -65,18 +70,33 @@ _VIEWS = (
 
 
 def note_sql(db: Connection, job_id: int, run: Run) -> None:
-    """A failed run may not have got through all its statements, so it counts only where it has a new one."""
+    """Add a version of the SQL of each dataset whose statements or literals have changed.
+
+    A failed run may not have got through all its statements, so it counts only where it has a new one.
+    """
     failed = run.status is Status.FAILED
     by_target = _statements(run.flows)
     if failed:
         by_target |= _statements(run.declared or ())
+    literals = {flow.target: flow.literals for flow in (*(run.declared or ()), *run.flows) if flow.literals}
     for dataset, dataset_id in catalog.dataset_ids(db, by_target).items():
         its = {"dataset": dataset_id, "of_job": job_id, "of_instance": run.instance, "end": run.ended_at}
-        before, digests = set(db.scalar(_LATEST, its) or ()), by_target[dataset].keys()
+        latest = db.execute(_LATEST, its).first()
+        before, digests = set(latest.digests if latest else ()), by_target[dataset].keys()
+        known = _decode_literals(latest and latest.literals)
+        history, changes = compare_literals(known, literals.get(dataset), run)
         if digests - before or (not failed and before - digests):
+            version = {"digests": sorted(digests), "sql": ";\n".join(by_target[dataset].values())[:_MOST_SQL]}
+        elif latest and changes:
+            version = {"digests": latest.digests, "sql": db.scalar(_SQL, {"script": latest.id})}
+        else:
+            version = None
+        if latest and history != known and (not version or history.changes != known.changes):
+            kept = known._replace(changes=history.changes) if version else history
+            db.execute(_SET_LITERALS, {"script": latest.id, "literals": kept})
+        if version:
             row = {"dataset_id": dataset_id, "job_id": job_id, "instance": run.instance, "at": run.ended_at}
-            sql = ";\n".join(by_target[dataset].values())[:_MOST_SQL]
-            db.execute(insert(scripts), row | {"digests": sorted(digests), "sql": sql})
+            db.execute(insert(scripts), row | version | {"literals": history._replace(changes=changes)})
 
 
 def note_rows(db: Connection, event_id: int, at: datetime, counts: Mapping[Dataset, int], *, amend: bool) -> None:
@@ -109,7 +129,15 @@ def newer_columns(db: Connection, dataset: Dataset) -> set[str]:
 
 def sql_of(db: Connection, dataset_id: int, most: int) -> list[Script]:
     """The latest so many, oldest first."""
-    return [Script(*row) for row in db.execute(_SCRIPTS, {"dataset": dataset_id, "most": most})][::-1]
+    rows = db.execute(_SCRIPTS, {"dataset": dataset_id, "most": most})
+    found = (Script(at, job, instance, sql, _decode_literals(kept).changes) for at, job, instance, sql, kept in rows)
+    return list(found)[::-1]
+
+
+def has_uncompared_literals(db: Connection, dataset_id: int) -> bool:
+    """Return whether the dataset's latest writer had a digest key that none of its earlier runs had."""
+    latest = db.execute(_SCRIPTS, {"dataset": dataset_id, "most": 1}).first()
+    return bool(latest and _decode_literals(latest.literals).has_new_key)
 
 
 def rows_of(db: Connection, dataset_id: int, most: int) -> list[Counted]:
@@ -117,11 +145,18 @@ def rows_of(db: Connection, dataset_id: int, most: int) -> list[Counted]:
     return [Counted(*row) for row in db.execute(_COUNTS, {"dataset": dataset_id, "most": most})][::-1]
 
 
+def _decode_literals(kept: list[Any] | None) -> LiteralHistory:
+    if not kept:
+        return LiteralHistory({}, {})
+    history = LiteralHistory(*kept)
+    return history._replace(changes=tuple(LiteralChange(*each) for each in history.changes))
+
+
 def _statements(given: Iterable[Flow]) -> dict[Dataset, dict[str, str]]:
     """Each target's statements by digest. Spacing, case, dates in names and the length of a list are no change."""
     found: dict[Dataset, dict[str, str]] = defaultdict(dict)
     for flow in (flow for flow in given if flow.sql and flow.fills):
-        plain = Dataset("", flow.sql.lower()).undated().name
+        plain = _ALWAYS_TRUE.sub("?=?", Dataset("", flow.sql.lower()).undated().name)
         plain = _ROWS.sub("(?)", _VALUES.sub("?", "".join(plain.split()))).rstrip(";")
         found[flow.target][hashlib.sha256(plain.encode(errors="replace")).hexdigest()[:16]] = flow.sql
     return found
