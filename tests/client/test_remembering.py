@@ -59,7 +59,7 @@ def test_an_unchanged_run_is_not_parsed_and_rewrites_no_edge(any_store, parsed):
         finally:
             event.remove(Engine, "before_cursor_execute", heard)
     assert parsed == []
-    assert set(written) == {"dw_events", "dw_flows"}  # of a flow, only when it last ran
+    assert set(written) == {"dw_events", "dw_flows", "dw_scripts"}  # when a flow last ran, and with which digests
 
 
 def test_a_fresh_process_records_it_without_sqlglot(store, client):

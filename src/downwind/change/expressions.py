@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlglot import exp
 
+from downwind.change.placeholders import PLACEHOLDER_NUMBER
 from downwind.change.scopes import Scope, spelt_apart
 from downwind.change.terms import Term, shown, spelling
 from downwind.sql.dialects import POSTGRES
@@ -168,6 +169,10 @@ def _parameter(node: exp.Expr, scope: Scope) -> Term:
     return _any_column(node, scope) if by_position else scope.terms.make("parameter", spelling(node))
 
 
+def _placeholder(node: exp.Expr, scope: Scope) -> Term:
+    return scope.terms.make("placeholder", node.name, node.meta_get(PLACEHOLDER_NUMBER))
+
+
 def _subquery(node: exp.Expr, scope: Scope) -> Term:
     relation = scope.reading.query(node, scope)
     structured = bool(node.unnest().args.get("kind"))
@@ -213,6 +218,7 @@ _RULES: dict[type[Any], Callable[[exp.Expr, Scope], Term]] = {
     exp.In: _in,
     exp.Literal: _literal,
     exp.Parameter: _parameter,
+    exp.Placeholder: _placeholder,
     exp.Star: _star,
     exp.Window: _window,
     **dict.fromkeys((exp.Identifier, exp.Var), _word),

@@ -8,6 +8,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from downwind.change.expressions import generic, term_of
+from downwind.change.placeholders import is_removed_literal
 from downwind.change.projections import project
 from downwind.change.scopes import Scope, Source, pooled, renamed
 from downwind.change.sources import attach, attach_join, reshape
@@ -165,8 +166,10 @@ def _key(node: exp.Expr, items: list[Item], scope: Scope, *, ordering: bool = Fa
         if not listed.is_open:
             scope.reading.refuse(("position", position), f"it has no column at position {position}")
         return terms.make(position, pooled(listed.placed, terms))
-    if kind is exp.Placeholder:  # stored SQL has lost its positions
-        return terms.make("?", *_values_of((item for item in items if ordering or not item.term.spans), scope))
+    if is_removed_literal(node):  # stored SQL has lost its positions
+        return terms.make(
+            term_of(node, scope), *_values_of((item for item in items if ordering or not item.term.spans), scope)
+        )
     bare = node.name.lower() if kind is exp.Var or (kind is exp.Column and not node.args.get("table")) else ""
     if bare == "all":
         return terms.make("all", *_values_of(items, scope))

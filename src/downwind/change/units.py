@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
+from downwind.change.placeholders import number_placeholders, with_plain_placeholders
 from downwind.change.scopes import Name
 from downwind.change.sources import name_of
 from downwind.model.flow import RESULT
@@ -126,11 +127,12 @@ def _parsed(unit: Unit, rendered: Rendered) -> Parsed:
             if _SETTING.match(step.text):
                 unread += (str(len(scripts[-1])), *_tokens(script, step.text))
             elif not _HARMLESS.match(step.text):
-                tree, text = parse(script, _BARE_RENAME.sub(r"\1 COLUMN ", step.text))
+                tree, text = parse(script, _BARE_RENAME.sub(r"\1 COLUMN ", with_plain_placeholders(step.text)))
                 _check(tree)
                 scripts[-1].append((tree, text))
                 unread += _lost(script, step.text, text)
     trees = [tree for each in scripts for tree, _ in each]
+    number_placeholders(trees)
     if not trees and unit.builds and _TOKEN.search("".join(unread)):
         raise UnfollowedError("it has no query")
     tables = (name_of(table, unit.dialect) for tree in trees for table in tree.find_all(exp.Table))

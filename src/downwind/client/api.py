@@ -96,8 +96,9 @@ class Client:
             raise InputError(f"started_at ({start}) is later than ended_at ({end}). Swap them, or leave one out.")
         read, written, checked = (arguments.datasets(given, dialect, namespace) for given in (reads, writes, checks))
         statements = _statements(sql, dialect, namespace)
+        dates = tuple(filter(None, [end, arguments.instant(logical_date)]))
         with self._database.read() as db:
-            found = resolve(db, Activity(statements, read, written, checked))
+            found = resolve(db, Activity(statements, read, written, checked, dates=dates))
         faults = None
         if isinstance(checks, Mapping) and checks:
             faults = tuple(

@@ -69,6 +69,10 @@ class Assessment:
     caveats: tuple[str, ...]  # why the answer may not be whole
 
     @property
+    def has_impact(self) -> bool:
+        return any(each.model.impact is not Impact.NONE for each in self.reached)
+
+    @property
     def owners(self) -> list[str]:
         """Whom to tell."""
         tables = (each.owner for each in self.reached if not each.model.only_grows)

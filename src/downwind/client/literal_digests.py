@@ -23,7 +23,7 @@ _UUID = re.compile(r"[\da-f]{8}(?:-?[\da-f]{4}){3}-?[\da-f]{12}", re.IGNORECASE)
 
 Sent = Sequence[tuple[str, str | None]]
 """The scripts that a run sent, each with its dialect."""
-Values = dict[str, set[str]]
+Values = dict[str, list[str]]
 """The values of the literals at each place. A statement that ran several times may give a place several."""
 
 
@@ -60,7 +60,7 @@ def _values_by_target(sent: Sent, stored: Iterable[tuple[str, Dataset]], filled:
         for tokens in (tokens for dialect in dialects for tokens in tokenize(sql, dialect)):
             targets[shape_of(tokens)].add(target)
             names.update(token.text for token in tokens)
-    values: dict[Dataset, Values] = {target: defaultdict(set) for target in filled}
+    values: dict[Dataset, Values] = {target: defaultdict(list) for target in filled}
     counts = {target: Counter[str]() for target in filled}
     places: dict[tuple[Dataset, tuple[str, ...]], list[str]] = {}
     for tokens in (tokens for sql, dialect in sent for tokens in tokenize(sql, dialect_named(dialect), names)):
@@ -74,21 +74,21 @@ def _values_by_target(sent: Sent, stored: Iterable[tuple[str, Dataset]], filled:
                 known.append(f"{label}{counts[target][label]}")
                 counts[target][label] += 1
             for place, (_, value) in zip(known, found, strict=False):
-                values[target][place].add(value)
+                values[target][place].append(value)
     return values
 
 
 def _digest_values(key: bytes, values: Values, near: set[str]) -> tuple[LiteralDigest, ...]:
-    items = list(values.items())
+    items = [(place, list(dict.fromkeys(its))) for place, its in values.items()]
     if rest := items[_MOST_DIGESTS:]:
-        items[_MOST_DIGESTS:] = [("many more literals#", {repr([sorted(its) for _, its in rest])})]
+        items[_MOST_DIGESTS:] = [("many more literals#", [repr(rest)])]
     return tuple(
-        LiteralDigest(place, keyed_digest(key, repr([place, *sorted(its)]))[:_DIGEST_LENGTH], _kind_of(its, near))
+        LiteralDigest(place, keyed_digest(key, repr([place, *its]))[:_DIGEST_LENGTH], _kind_of(its, near))
         for place, its in items
     )
 
 
-def _kind_of(values: set[str], near: set[str]) -> LiteralKind:
+def _kind_of(values: list[str], near: set[str]) -> LiteralKind:
     text = " ".join(values)
     days = {re.sub(r"\D", "", date[0])[:8] for date in DATE.finditer(text)}
     if days & near:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from downwind.change.effects import Effect, united
+from downwind.change.placeholders import fill_in, has_removed_names, lacks_literals
 from downwind.change.project import key_of
 from downwind.change.units import Unit
 from downwind.client import names
@@ -21,6 +22,15 @@ from downwind.sql.parsing import MAX_LENGTH
 from downwind.store import catalog, subgraphs
 
 UNNAMED = "(its new name)"
+
+_SOME_VALUES_UNKNOWN = (
+    "Recorded SQL has ? for each value. A ? left in place counts as unchanged, and any other value as changed. "
+    "Give both versions with their values for an exact answer."
+)
+_ONLY_VALUES_COULD_DIFFER = (
+    "The two versions can differ only in the values that ? stands for, so this is what would change if those differ. "
+    "Give both versions with their values for an exact answer."
+)
 
 
 def assess_migration(
@@ -68,7 +78,8 @@ def assess_edit(
     """`sql` is a query that builds `dataset`, or statements that name their own table.
 
     With no `old_sql` it is compared with the recorded SQL. That has `?` for each value, so any value in `sql` counts
-    as changed, and a `?` left in place does not.
+    as changed, and a `?` left in place does not. If nothing else differs, every `?` counts as changed, since
+    "no impact" cannot be shown without the values.
     """
     if max(len(sql), len(old_sql or "")) > MAX_LENGTH or not sql.strip():
         raise SqlError(f"Give the edited SQL, in at most {MAX_LENGTH:,} characters.")
@@ -82,11 +93,29 @@ def assess_edit(
     recorded = dict.fromkeys(i.flow.sql for i in graph.flows_of[job] if i.flow.target == table and i.flow.sql)
     new = Unit(job, sql, place.dialect, builds=table.name)
     old = replace(new, sql=old_sql or ";\n".join(recorded), opaque="" if old_sql or recorded else "no SQL is recorded")
-    found = assess(db, config, Version({job: old}), Version({job: new}), place=place)
     caveats = [f"{each} writes it too, and was taken to stay as it is." for each in graph.fillers(table) if each != job]
-    if not old_sql and old.sql.count("?") > sql.count("?"):
-        caveats.append("Recorded SQL keeps no values, so each value here counts as changed. Give the old SQL too.")
+
+    def compare(before: Unit, after: Unit) -> Assessment:
+        return assess(db, config, Version({job: before}), Version({job: after}), place=place)
+
+    if not (lacks_literals(old.sql, place.dialect) or lacks_literals(sql, place.dialect)):
+        found = compare(old, new)
+    elif (found := compare(*_with_stand_ins(old, new, aligned=True))).has_impact:
+        caveats.append(_SOME_VALUES_UNKNOWN)
+    else:
+        caveats.append(_ONLY_VALUES_COULD_DIFFER)
+        if not (found := compare(*_with_stand_ins(old, new, aligned=False))).has_impact:
+            found = compare(replace(old, opaque="its literals were removed"), new)
     return replace(found, caveats=(*found.caveats, *caveats))
+
+
+def _with_stand_ins(old: Unit, new: Unit, *, aligned: bool) -> tuple[Unit, Unit]:
+    """Return both versions with a stand-in for each `?`, unless the parser then refuses one."""
+    if any(has_removed_names(unit.sql, unit.dialect) for unit in (old, new)):
+        return replace(old, opaque="text in double quotes was removed from it, and may be any column"), new
+    old_sql, new_sql = fill_in(old.sql, new.sql, old.dialect, aligned=aligned)
+    before, after = replace(old, sql=old_sql), replace(new, sql=new_sql)
+    return (old, new) if before.parsed.opaque or after.parsed.opaque else (before, after)
 
 
 def _place_of(table: Dataset) -> tuple[str | None, str | None]:

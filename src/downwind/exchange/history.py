@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from downwind.client.assembly import Activity, Statement
+from downwind.client.assembly import Activity, Assembled, Statement
 from downwind.client.declaring import Declaration, declare
 from downwind.client.hosting import Host
 from downwind.exchange.query_log import Query
@@ -64,14 +65,12 @@ def record(host: Host, queries: Iterable[Query], warehouse: Warehouse, advance: 
     writers: dict[str, tuple[_Group, list[Flow]]] = {}
     uses: list[Use] = []
     problems: list[str] = []
-    for key, group in groups.items():
-        found = host.assemble(group.activity)
+    for key, group, found in _resolved(host, groups, advance):
         if (writing := [flow for flow in found.flows if flow.target != RESULT]) or found.schemas:
             writers[key] = group, writing
         else:
             uses += _uses(key, group, found.flows)
         problems += (f"query {key}: {problem}" for problem in found.problems)
-        advance(len(groups))
     declarations = [
         Declaration(Job(f"query {key}"), group.activity, group.last) for key, group in _not_outdated(writers)
     ]
@@ -81,6 +80,30 @@ def record(host: Host, queries: Iterable[Query], warehouse: Warehouse, advance: 
             usage.add(db, batch)
     reads = len({use.fingerprint for use in uses})
     return Recorded(len(every), len(every) - len(ran), len(groups), len(declarations), reads, tuple(problems))
+
+
+def _resolved(
+    host: Host, groups: dict[str, _Group], advance: Callable[[int], None]
+) -> Iterator[tuple[str, _Group, Assembled]]:
+    """Yield each group with its lineage and the fingerprint that may be stored.
+
+    A value in double quotes or in none could be guessed from a fingerprint, so such groups go by their stored SQL.
+    """
+    redacted: dict[str, tuple[_Group, Assembled]] = {}
+    for key, group in groups.items():
+        found = host.assemble(group.activity)
+        advance(len(groups))
+        if not any(each.withheld for each in found.fresh):
+            yield key, group, found
+            continue
+        said = [(flow.sql, flow.target, sorted(flow.sources)) for flow in found.flows], found.schemas
+        stored_key = hashlib.sha256(ascii(said).encode()).hexdigest()[: len(key)]
+        merged, _ = redacted.setdefault(stored_key, (replace(group, readers={}), found))
+        merged.last = max(filter(None, [merged.last, group.last]), default=None)
+        for reader, (calls, at) in group.readers.items():
+            earlier_calls, earlier_at = merged.readers.get(reader, (0, None))
+            merged.readers[reader] = earlier_calls + calls, max(filter(None, [earlier_at, at]), default=None)
+    yield from ((key, group, found) for key, (group, found) in redacted.items())
 
 
 def _grouped(queries: Iterable[Query], given: Warehouse) -> dict[str, _Group]:

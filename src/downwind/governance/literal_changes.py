@@ -10,6 +10,7 @@ from downwind.model.run import Run, Status
 _SAME, _CHANGED = "=", "x"
 _MOST_OUTCOMES = 8
 _MOST_KEYS = 8
+_DAY = 24 * 60 * 60
 _OF_RUN_DATE = "~"  # ends the stored digest of a date that was near the run's
 
 
@@ -37,12 +38,14 @@ def compare_literals(
 
     Digests are compared only with those of the same key. An earlier edit leaves the history if its literal varies.
     """
-    if literals is None or run.ended_at.timestamp() <= known.ended_at:
+    ended_at = run.ended_at.timestamp()
+    if literals is None or ended_at < known.ended_at:
         return known, ()
     failed, period = run.status is Status.FAILED, str(run.logical_date or run.partition or "")
     # A failed run may have stopped partway through a loop, and a second try has the first try's dates and ids.
     given = [each for each in literals.digests if not failed or each.kind is LiteralKind.PLAIN]
-    is_repeat = failed or (bool(period) and period == known.period)
+    is_repeat = failed or ended_at == known.ended_at or (bool(period) and period == known.period)
+    is_same_day = ended_at // _DAY == known.ended_at // _DAY
     before = known.digests.get(literals.key_id, {})
     digests = dict(before) if failed else {}
     outcomes = dict(known.outcomes) if failed else {}
@@ -53,7 +56,9 @@ def compare_literals(
         if place not in before:
             outcome = ""
         elif before[place].removesuffix(_OF_RUN_DATE) == literal.digest:
-            outcome = "" if is_repeat else _SAME
+            # A date stays the same all day in a job that runs hourly, so it counts as steady only once a day.
+            is_counted = is_same_day and literal.kind is not LiteralKind.PLAIN and earlier.endswith(_SAME)
+            outcome = "" if is_repeat or is_counted else _SAME
         else:
             outcome = _CHANGED
             if _is_edit(literal, before[place], earlier):
@@ -71,7 +76,7 @@ def compare_literals(
     has_new_key = bool(by_key) and literals.key_id not in known.digests
     by_key = dict([*by_key.items(), (literals.key_id, digests)][-_MOST_KEYS:])
     standing = tuple(each for each in known.changes if not (each.first_comparison and each.place in varying))
-    return LiteralHistory(by_key, outcomes, standing, run.ended_at.timestamp(), period, has_new_key), tuple(changes)
+    return LiteralHistory(by_key, outcomes, standing, ended_at, period, has_new_key), tuple(changes)
 
 
 def _is_edit(literal: LiteralDigest, digest_before: str, outcomes: str) -> bool:
@@ -81,4 +86,4 @@ def _is_edit(literal: LiteralDigest, digest_before: str, outcomes: str) -> bool:
         return changed <= same
     if literal.kind is LiteralKind.RUN_DATE and digest_before.endswith(_OF_RUN_DATE):
         return False
-    return changed < same
+    return 2 * changed < same

@@ -11,11 +11,12 @@ from downwind.sql.blocks import steps_of
 from downwind.sql.text import Script
 
 _NUMBER = r"(?:\d\w*+(?:\.\w*+)?|\.\d\w*+)(?:(?<=e)[+-]\d+)?"
-_VALUE = rf"(?:-?\s*+(?:'\d+'|{_NUMBER}|\?)|(?:null|true|false)\b)"
+_VALUE = rf"(?:'\d+'|{_NUMBER}|\?|(?:null|true|false)\b)"
+_ITEM = rf"\s*+-?{_VALUE}"
 _ROW = r"\((?>(?:[^()]++|\([^()]*+\))*)\)"
 # A list is one literal, so that the places after it do not depend on its length.
 _TOKEN = re.compile(
-    rf"""(?P<opening>\bin\s*+\(|\barray\s*+\[)(?P<list>\s*+{_VALUE}(?>(?:\s*+,\s*+{_VALUE})*))(?=\s*+[)\]])
+    rf"""(?P<opening>\bin\s*+\(|\barray\s*+\[)(?P<list>{_ITEM}(?>(?:\s*+,{_ITEM})*))(?=\s*+[)\]])
     | \bvalues\s*+(?P<rows>{_ROW}(?>(?:\s*+,\s*+{_ROW})+))
     | (?P<value>{_VALUE}) | (?P<quoted>"\d+") | (?P<word>[\w$]++) | [<>=!|:]++ | \S""",
     re.VERBOSE,

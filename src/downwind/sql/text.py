@@ -220,6 +220,10 @@ class Script:
         number = int(mark[1:-1])
         return number < len(self.written) and self.written[number][0] == '"'
 
+    def before_stray_quote(self, masked: str) -> str:
+        """Return the text up to a string that runs into a word, as in 'O'Brien'. After it, strings pass for code."""
+        return re.split(rf"{STRING}(?=\w)", masked, maxsplit=1)[0] if self.doubtful else masked
+
     def take_names(self) -> set[str]:
         """Return the text that `parts` has read as a name since the last call, in lower case."""
         names, self._names = self._names, set()

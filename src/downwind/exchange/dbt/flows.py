@@ -97,7 +97,7 @@ class Tracer:
 
     def _assemble(self, sql: str) -> Assembled:
         activity = Activity((Statement(self._place, sql),))
-        return assemble(activity, lambda table: self._told.get(table) or self._columns_of(table))
+        return assemble(activity, lambda table: self._told.get(table) or self._columns_of(table), digests=True)
 
 
 def mode_of(node: Node, *, full_refresh: bool = False) -> WriteMode:

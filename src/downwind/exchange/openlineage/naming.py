@@ -47,9 +47,9 @@ def dated_dataset_of(namespace: str, name: str) -> Dataset:
         raise InputError(f"{name[:40]!r} is not a dataset's name. Give 1 to {MAX_NAME_LENGTH} characters.")
     namespace = _without_secrets(namespace).partition("?")[0]
     if _SUBQUERY.match(name):  # what Spark reads over JDBC is named by its query
-        from downwind.sql import strip_sql
+        from downwind.sql.storable import storable_sql
 
-        name = strip_sql(name, dialect_of(Dataset(namespace.removeprefix("jdbc:"), name))).replace("?", "_")
+        name = storable_sql(name, dialect_of(Dataset(namespace.removeprefix("jdbc:"), name))).replace("?", "_")
     if (uri := _URI.match(name)) and (name.startswith("/", uri.end()) or not _URI.match(namespace)):
         return parse_dataset(_without_secrets(name) if name.startswith("jdbc:") else _LOGIN.sub("", name))
     if namespace in ("", DEFAULT_NAMESPACE):
