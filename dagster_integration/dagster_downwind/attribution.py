@@ -27,6 +27,7 @@ class Attribution:
     def __init__(self, names: Names, units: Sequence[Unit]) -> None:
         self._names = names
         self._parents = {unit.key: unit.parents for unit in units if isinstance(unit.key, AssetKey)}
+        self._reading_themselves = {unit.key for unit in units if unit.reads_itself}
         self._given_out: set[Flow] = set()
 
     def materialized(self, key: AssetKey, flows: Sequence[Flow], table_name: str | None, *, its_own: bool) -> Share:
@@ -39,12 +40,14 @@ class Attribution:
         target = names.dataset(key)
         self._find_parents(parents, {source for flow in own for source in flow.sources} - {f.target for f in own})
         read = {source for flow in own for source in flow.sources}
+        dependencies = frozenset(map(names.dataset, parents)) - {target}
+        dependencies |= {target} if key in self._reading_themselves else set()
         if any(flow.target == target and flow.fills for flow in own):
-            unread = frozenset(map(names.dataset, parents)) - _feeding(target, own) - {target}
+            unread = dependencies - _feeding(target, own)
             named = (Flow(target, sources=unread, opaque=NO_SQL),) if unread else ()
             return Share((*own, *named), named)
         rebuilt = {flow.target for flow in own if flow.mode in _WHOLE}
-        declared = Flow(target, sources=frozenset(map(names.dataset, parents)) - {target}, opaque=NO_SQL)
+        declared = Flow(target, sources=dependencies, opaque=NO_SQL)
         observed = frozenset(read | rebuilt) - declared.sources - {target}
         return Share(
             (*own, declared, *([Flow(target, sources=observed, opaque=NO_SQL)] if observed else [])), (declared,)

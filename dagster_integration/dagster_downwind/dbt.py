@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dagster import AssetKey, AssetSpec, get_dagster_logger
+from dagster import AssetKey, AssetSpec
 
 from dagster_downwind.enrolment import sparing
 from dagster_downwind.translator import text_of
@@ -44,7 +44,7 @@ def record_plain_commands(work: Work, units: Sequence[Unit], invocations: list[A
     """Where an op or a plain asset runs dbt, no asset stands for a model, so each is a job of its own."""
     keys = (unit.key for unit in units if isinstance(unit.key, AssetKey))
     if invocations and units and not any(text_of(work.asset(key).spec.metadata, _ID) for key in keys):
-        with sparing(get_dagster_logger(), "record dbt's models"):
+        with sparing(work.log, "record dbt's models"):
             _record(work, units[0], invocations)
 
 

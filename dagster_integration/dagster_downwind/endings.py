@@ -45,12 +45,12 @@ def record_failure(
 
 def record_behind(work: Work, stopped: Sequence[Unit], at: datetime, *, failure: bool, whole_step: bool = True) -> None:
     """A hold also stops assets that only share a step with its dependents. Those are unmarked, and start at once."""
-    behind, affected = work.behind(stopped, whole_step=whole_step), {unit.key for unit in stopped}
+    behind, affected = work.behind(stopped, whole_step=whole_step), {unit.key: unit for unit in stopped}
     for _, group in groupby(behind, lambda each: each[0].step):
         units = [unit for unit, _ in group]
         for unit in units:
-            if failure or unit.key is None or unit.parents & affected:
-                affected |= {each.key for each in ([unit] if work.can_narrow(unit) else units)}
+            if failure or unit.key is None or any(work.needs(unit, affected[k]) for k in unit.parents if k in affected):
+                affected |= {each.key: each for each in ([unit] if work.can_narrow(unit) else units)}
     for place, (unit, causes) in enumerate(behind, len(stopped) + 1):
         when = at + datetime.resolution * place
         if unit.key in affected:
@@ -74,7 +74,9 @@ def awaited(decision: Decision) -> frozenset[str]:
 
 
 def _resume_after(work: Work, unit: Unit, causes: Sequence[Unit], at: datetime, *, wanted: bool) -> None:
-    host, run, after = work.host, work.runs(unit, Status.RUNNING, at)[0], {cause.job for cause in causes}
+    host, run = work.host, work.runs(unit, Status.RUNNING, at)[0]
+    # Dagster drops an asset behind its dependency even where it reads only other partitions of that dependency.
+    after = {cause.job for cause in causes if cause.key not in unit.parents or work.needs(unit, cause)}
     with suppress(StoreError), host.read() as db:
         if (earlier := decisions.of_run(db, run)) and earlier.outcome is Outcome.HELD:
             wanted, after = True, after | awaited(earlier)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -34,6 +34,9 @@ class Enrolment(ResourceDefinition):
     def __init__(self, translator: DagsterDownwindTranslator, store: str | None, config: ConfigArgument) -> None:
         super().__init__(lambda _: None, description="Has Downwind record and gate these definitions.")
         self.translator, self._store, self._config = translator, store, config
+        self.crons: dict[
+            str, list[str | Sequence[str]]
+        ] = {}  # of the schedules, by the name of the job that each starts
 
     @property
     def names_a_store(self) -> bool:

@@ -42,7 +42,7 @@ def gate(work: Work, step: Step, *, unshared: bool) -> Gated:
     waited = now() - parse_instant(since) if (since := step.run.tags.get(HELD_SINCE)) else timedelta()
     foresight = Foresight(work) if not unshared and host.config().policies else None
     for unit in units:
-        if causes := [other for other in work.above(unit) if other in gated.held] if gated.held else []:
+        if causes := [other for other in gated.held if work.needs(unit, other)]:
             _hold_with(work, gated, unit, causes)
             continue
         first, *others = work.runs(unit, Status.RUNNING, now(), step.attempt)

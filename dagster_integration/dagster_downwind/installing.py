@@ -9,6 +9,7 @@ from dagster import (
     AssetSelection,
     DefaultSensorStatus,
     Definitions,
+    ScheduleDefinition,
     SensorDefinition,
     SensorEvaluationContext,
     SensorResult,
@@ -26,6 +27,9 @@ def install(defs: Definitions, enrolment: Enrolment, sensor_interval: int) -> De
     }
     plain = [job for job in every.values() if internals.is_plain(job)]
     named = [job for job in every.values() if not internals.is_plain(job)]
+    for schedule in defs.schedules or ():
+        if isinstance(schedule, ScheduleDefinition):
+            enrolment.crons.setdefault(schedule.job_name, []).append(schedule.cron_schedule)
     ours = Definitions(resources={RESOURCE_KEY: enrolment}, sensors=_sensors(enrolment, named, sensor_interval))
     merged = Definitions.merge(defs, ours)
     stepping.install(enrolment, plain)

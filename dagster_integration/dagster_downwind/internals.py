@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from importlib import import_module
 from typing import Any, NamedTuple, TypeGuard
 
@@ -23,6 +24,7 @@ from dagster import (
     DagsterRunStatus,
     JobDefinition,
     PartitionKeyRange,
+    PartitionMapping,
     PartitionsDefinition,
     RetryRequested,
 )
@@ -39,11 +41,15 @@ _USED = {
     "AssetLayer.get_entity_key_for_node_output AssetLayer._data_by_handle",
     "dagster._core.definitions.dependency": "NodeHandle.from_string",
     "dagster._core.definitions.partitions.context": "partition_loading_context",
+    "dagster._core.definitions.partitions.utils.mapping": "infer_partition_mapping",
+    "dagster._core.definitions.partitions.subset": "PartitionsSubset.with_partition_key_range "
+    "PartitionsSubset.get_partition_key_ranges",
+    "dagster._utils.schedules": "schedule_execution_time_iterator",
     "dagster._core.execution.plan.state": "KnownExecutionState.build_for_reexecution",
     "dagster._core.execution.retries": "auto_reexecution_should_retry_run",
     "dagster": "DagsterEvent.asset_observation DagsterInstance.add_run_tags DagsterInstance.create_run_for_job "
     "DagsterInstance.get_execution_plan_snapshot AssetsDefinition.subset_for "
-    "RepositoryDefinition.get_maybe_subset_job_def",
+    "PartitionsDefinition.empty_subset RepositoryDefinition.get_maybe_subset_job_def",
 }
 _REMOTE_EXECUTORS = {"k8s", "celery", "docker", "ecs", "dask", "ray"}
 
@@ -156,11 +162,53 @@ def ops_in(job: JobDefinition) -> list[str]:
     return [str(handle) for handle in job.graph.iterate_node_handles()] if is_plain(job) else []
 
 
-def keys_in_range(definition: PartitionsDefinition, first: str, last: str, instance: DagsterInstance) -> Sequence[str]:
+def loading_partitions(instance: DagsterInstance) -> AbstractContextManager[object]:
+    """Return a context in which dynamic partitions are read from this instance."""
     from dagster._core.definitions.partitions.context import partition_loading_context
 
-    with partition_loading_context(dynamic_partitions_store=instance):
+    return partition_loading_context(dynamic_partitions_store=instance)
+
+
+def keys_in_range(definition: PartitionsDefinition, first: str, last: str, instance: DagsterInstance) -> Sequence[str]:
+    with loading_partitions(instance):
         return definition.get_partition_keys_in_range(PartitionKeyRange(first, last))
+
+
+def infer_mapping(
+    declared: PartitionMapping | None, mine: PartitionsDefinition | None, theirs: PartitionsDefinition
+) -> PartitionMapping:
+    from dagster._core.definitions.partitions.utils.mapping import infer_partition_mapping
+
+    return infer_partition_mapping(declared, mine, theirs)
+
+
+def upstream_subset(
+    mapping: PartitionMapping,
+    mine: PartitionsDefinition | None,
+    keys: tuple[str, str] | None,
+    theirs: PartitionsDefinition,
+) -> Any:
+    """Return the parent's partitions that Dagster would load for a run of these first and last keys."""
+    own = mine.empty_subset().with_partition_key_range(mine, PartitionKeyRange(*keys)) if mine and keys else None
+    return mapping.get_upstream_mapped_partitions_result_for_partitions(own, mine, theirs).partitions_subset
+
+
+def cron_ticks(cron: str | Sequence[str], start: datetime, *, ascending: bool) -> Iterator[datetime]:
+    from dagster._utils.schedules import schedule_execution_time_iterator
+
+    return schedule_execution_time_iterator(start.timestamp(), cron, "UTC", ascending)
+
+
+def crons_in(condition: Any) -> list[str]:
+    """Return the cron schedules that are anywhere in an automation condition."""
+    own = [cron] if (cron := getattr(condition, "cron_schedule", None)) else []
+    return own + [cron for child in getattr(condition, "children", ()) for cron in crons_in(child)]
+
+
+def entities_in(job: JobDefinition) -> list[Entity]:
+    """Return the assets and checks that a job executes."""
+    graph = job.asset_layer.asset_graph
+    return [*graph.materializable_asset_keys, *graph.asset_check_keys]
 
 
 def _known(node: Any) -> Known:

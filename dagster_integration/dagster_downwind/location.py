@@ -32,7 +32,9 @@ class Location:
         """None for a run of another code location, or of a job that is gone."""
         if run.run_id not in self._works:
             job = internals.job_of(self.repository, run) if self.is_home_of(run) is not False else None
-            self._works[run.run_id] = Work(self.enrolment, self.host, self.instance, job, run) if job else None
+            self._works[run.run_id] = (
+                Work(self.enrolment, self.host, self.instance, job, run, self.log) if job else None
+            )
         return self._works[run.run_id]
 
     @cached_property

@@ -4,16 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import UTC
+from typing import NamedTuple
 
-from dagster import (
-    AssetKey,
-    AssetSpec,
-    DagsterInstance,
-    IdentityPartitionMapping,
-    PartitionsDefinition,
-    TimeWindowPartitionMapping,
-    TimeWindowPartitionsDefinition,
-)
+from dagster import DagsterInstance, PartitionsDefinition, TimeWindowPartitionsDefinition
 
 from dagster_downwind import internals
 from downwind.model.partition import Partition, Range, parse_partition
@@ -22,37 +15,33 @@ KEY = "dagster/partition"
 _START, _END = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
 
 
+class KeyRange(NamedTuple):
+    """The first and last of the keys that make up one of Downwind's partitions. They differ only for time windows."""
+
+    first: str
+    last: str
+
+
 def partition_tags(tags: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in tags.items() if name in (KEY, _START, _END) or name.startswith(f"{KEY}/")}
 
 
 def partitions_of(
     definition: PartitionsDefinition | None, tags: Mapping[str, str], instance: DagsterInstance
-) -> list[Partition | None]:
+) -> dict[Partition, KeyRange]:
+    """Return the partitions that a run's tags select, each with its keys. It is empty if the run selects none."""
     first, last = tags.get(KEY) or tags.get(_START), tags.get(KEY) or tags.get(_END)
     if definition is None or not first or not last:
-        return [None]
+        return {}
+    if first == last or isinstance(definition, TimeWindowPartitionsDefinition):
+        ranges = [KeyRange(first, last)]
+    else:
+        ranges = [KeyRange(key, key) for key in internals.keys_in_range(definition, first, last, instance)]
+    return {to_partition(definition, keys): keys for keys in ranges}
+
+
+def to_partition(definition: PartitionsDefinition, keys: KeyRange) -> Partition:
     if isinstance(definition, TimeWindowPartitionsDefinition):
-        start, end = (
-            definition.time_window_for_partition_key(first).start,
-            definition.time_window_for_partition_key(last).end,
-        )
-        return [Range(start.astimezone(UTC), end.astimezone(UTC))]
-    if first == last:
-        return [parse_partition(first)]
-    return [parse_partition(key) for key in internals.keys_in_range(definition, first, last, instance)]
-
-
-def reads_other_partitions(spec: AssetSpec, parents: Mapping[AssetKey, AssetSpec]) -> bool:
-    """Whether a run may read partitions of a parent that its own partition does not meet."""
-    for dep in spec.deps:
-        if dep.asset_key == spec.key:
-            continue
-        mine, theirs, mapping = spec.partitions_def, parents[dep.asset_key].partitions_def, dep.partition_mapping
-        if isinstance(mapping, TimeWindowPartitionMapping):
-            shifted = bool(mapping.start_offset or mapping.end_offset)
-        else:
-            shifted = not isinstance(mapping, IdentityPartitionMapping | None)
-        if shifted or (theirs != mine and not isinstance(theirs, TimeWindowPartitionsDefinition | None)):
-            return True
-    return False
+        first, last = map(definition.time_window_for_partition_key, keys)
+        return Range(first.start.astimezone(UTC), last.end.astimezone(UTC))
+    return parse_partition(str(keys.first)) or keys.first

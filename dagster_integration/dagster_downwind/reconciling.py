@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from datetime import UTC, datetime
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from dagster import DagsterEventType, DagsterRunStatus, RunsFilter
@@ -12,6 +13,7 @@ from dagster import DagsterEventType, DagsterRunStatus, RunsFilter
 from dagster_downwind import internals
 from dagster_downwind.endings import record_behind, record_failure
 from dagster_downwind.enrolment import HELD, sparing
+from dagster_downwind.intervals import intervals_in
 from dagster_downwind.location import Location
 from dagster_downwind.naming import Names
 from dagster_downwind.work import Unit, Work
@@ -97,8 +99,12 @@ def sweep(location: Location) -> None:
     host, key = location.host, f"{location.host.name} jobs of {location.name}"
     assets = {known.spec.key: known for known in internals.assets_in(location.repository)}
     Names(host, location.enrolment.translator, assets.__getitem__).publish(assets, rebind=False)
+    intervals = intervals_in(location.repository, location.enrolment.translator)
     with host.write() as db:
         before, known = set(json.loads(controls.setting(db, key) or "[]")), catalog.jobs_of_host(db, host.name)
         catalog.set_job_times(db, (job for job in location.jobs if known.get(job)), gone_at=None)
         catalog.set_job_times(db, (before - location.jobs) & known.keys(), gone_at=now())
+        for id_, job in catalog.jobs_by_id(db, catalog.job_ids(db, location.jobs & known.keys()).values()).items():
+            if (job.interval or timedelta()) != intervals[job.name]:
+                catalog.describe_job(db, id_, replace(job, interval=intervals[job.name]))
         controls.put_setting(db, key, json.dumps(sorted(location.jobs)))

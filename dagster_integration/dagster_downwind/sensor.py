@@ -53,12 +53,12 @@ def _keep_up(location: Location, saved: str | None) -> str:
             began = max(events.first_of_host(db, host.name) or instant, instant - _FIRST_LOOK_BACK)
         cursor = {"began": began, "passed": began, "swept": instant - _SWEEP_EVERY}
     due = instant - cursor["swept"] >= _SWEEP_EVERY
+    if due:  # before the tick, which retires jobs by the intervals that this publishes
+        with sparing(location.log, "read the definitions"):
+            reconciling.sweep(location)
     _complain(location, tick(host, retire=due, alerts=False))
     # Dagster never overlaps a sensor with itself, and each looks at its own runs. The lease only shows that it lives.
     with host.lease(lease_of(host.name)):
         reconciling.catch_up(location, cursor["began"], cursor["passed"] - _OVERLAP)
-    if due:
-        with sparing(location.log, "read the definitions"):
-            reconciling.sweep(location)
     cursor |= {"passed": instant, "swept": instant if due else cursor["swept"]}
     return json.dumps({name: value.isoformat() for name, value in cursor.items()})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from dagster import AssetMaterialization, JobDefinition, get_dagster_logger
+from dagster import AssetMaterialization, JobDefinition
 
 from dagster_downwind import internals
 from dagster_downwind.enrolment import RESOURCE_KEY, Enrolment, sparing, trackers
@@ -23,7 +23,7 @@ def install(enrolment: Enrolment, jobs: list[JobDefinition]) -> None:
 
 
 def _around(context: Any, stream: Events) -> Events:
-    with sparing(get_dagster_logger(), "gate this step"):
+    with sparing(context.log, "gate this step"):
         if enrolment := _enrolment_of(context):
             from dagster_downwind.tracker import Tracker
 
@@ -41,7 +41,7 @@ def _followed(key: int, tracker: Tracker, stream: Events) -> Events:
 
 def _materializing(context: Any, event: AssetMaterialization) -> AssetMaterialization:
     if tracker := trackers.get(id(context)):
-        with sparing(get_dagster_logger(), "add its metadata"):
+        with sparing(context.log, "add its metadata"):
             return tracker.materializing(event)
     return event
 

@@ -50,7 +50,7 @@ class Tracker:
     def __init__(self, enrolment: Enrolment, step: Step) -> None:
         self._step, self._log = step, step.log
         self._unshared = not enrolment.names_a_store and step.is_remote
-        self.work = work = Work(enrolment, enrolment.open_host(), step.instance, step.job, step.run)
+        self.work = work = Work(enrolment, enrolment.open_host(), step.instance, step.job, step.run, step.log)
         self.units = work.units(step.planned)
         self._by_key = {unit.key: unit for unit in self.units}
         self._attribution = Attribution(work.names, self.units)

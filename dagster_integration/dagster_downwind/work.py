@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache, cached_property
 from graphlib import TopologicalSorter
+from logging import Logger
 
-from dagster import AssetCheckKey, AssetKey, DagsterInstance, DagsterRun, JobDefinition
+from dagster import AssetCheckKey, AssetKey, DagsterInstance, DagsterRun, JobDefinition, PartitionsDefinition
 
 from dagster_downwind import internals
-from dagster_downwind.enrolment import Enrolment
+from dagster_downwind.enrolment import Enrolment, sparing
 from dagster_downwind.internals import Entity, Node, Planned
+from dagster_downwind.intervals import crons_of_asset, crons_of_partitions, longest_gap
+from dagster_downwind.mappings import map_partitions, merge_entries
 from dagster_downwind.naming import Names
-from dagster_downwind.partitions import partitions_of, reads_other_partitions
+from dagster_downwind.partitions import KeyRange, partitions_of
 from downwind.client.hosting import Host
 from downwind.errors import StoreError
+from downwind.gate.partitions import reads_partition
 from downwind.model.dataset import Dataset
 from downwind.model.flow import NO_SQL, RESULT, Flow
 from downwind.model.partition import Partition
-from downwind.model.run import Job, Run, Status
+from downwind.model.run import InputPartitions, Job, Run, Status
 from downwind.model.verdict import Verdict
 from downwind.store import catalog, lineage
 
@@ -35,6 +40,7 @@ class Unit:
     node: Node
     key: Entity | None = None
     parents: frozenset[AssetKey] = frozenset()  # for a check, the asset that it tests
+    reads_itself: bool = False  # it is built from its own earlier partitions
 
     @property
     def is_check(self) -> bool:
@@ -43,14 +49,21 @@ class Unit:
 
 class Work:
     def __init__(
-        self, enrolment: Enrolment, host: Host, instance: DagsterInstance, job: JobDefinition, run: DagsterRun
+        self,
+        enrolment: Enrolment,
+        host: Host,
+        instance: DagsterInstance,
+        job: JobDefinition,
+        run: DagsterRun,
+        log: Logger,
     ) -> None:
-        self.host, self.instance, self.job, self.run = host, instance, job, run
-        self.translator = enrolment.translator
+        self.host, self.instance, self.job, self.run, self.log = host, instance, job, run, log
+        self.translator, self._crons = enrolment.translator, enrolment.crons.get(job.name, [])
         self.asset = cache(lambda key: internals.asset_of(job, key))
         self.names = Names(host, self.translator, self.asset)
         self.units = cache(self._units)
-        self.partitions = cache(self._partitions)
+        self._key_ranges = cache(lambda unit: partitions_of(self._definition(unit), run.tags, instance))
+        self._mapped = cache(self._map)
 
     @cached_property
     def steps(self) -> list[Planned]:
@@ -78,11 +91,32 @@ class Work:
 
     def runs(self, unit: Unit, status: Status, at: datetime, attempt: int | str = 0) -> list[Run]:
         """One for each partition. The steps of a graph asset are one try, so that its success takes all their SQL."""
-        facts = Job(unit.job, self.host.name, self._owner(unit), self._after(unit), never_held=unit.is_check)
+        facts = Job(unit.job, self.host.name, self._owner(unit), self._after(unit), unit.is_check, self._interval(unit))
         this_try = f"{self.run.run_id}/{0 if unit.node.in_graph else attempt}"
         model = Run(unit.job, status, at, host_run=self.run.run_id, declared=self.declared(unit), facts=facts)
         model = replace(model, instance="" if unit.key else unit.step.instance)
-        return [replace(model, partition=each, run_id=f"{this_try}/{each or ''}") for each in self.partitions(unit)]
+        return [
+            replace(model, partition=each, run_id=f"{this_try}/{each or ''}", input_partitions=self._inputs(unit, each))
+            for each in self.partitions(unit)
+        ]
+
+    def partitions(self, unit: Unit) -> list[Partition | None]:
+        return [*self._key_ranges(unit)] or [None]
+
+    def partition_keys(self, unit: Unit) -> list[str] | None:
+        """Return Dagster's keys for the unit's partitions, or None if it has none."""
+        if (definition := self._definition(unit)) is None:
+            return None
+        ranges: Iterable[KeyRange] = self._key_ranges(unit).values()
+        return [key for keys in ranges for key in internals.keys_in_range(definition, *keys, self.instance)] or None
+
+    def needs(self, unit: Unit, other: Unit) -> bool:
+        """Return whether `other` is a dependency of which the unit reads a partition that this run builds."""
+        if unit.is_check or other.key not in unit.parents:
+            return other.key in unit.parents
+        entries = (self._mapped(unit, each, other.key) for each in self.partitions(unit))
+        built = self.partitions(other)
+        return any(entry is None or any(reads_partition(entry, each) for each in built) for entry in entries)
 
     def declared(self, unit: Unit) -> tuple[Flow, ...] | None:
         if unit.key is None:
@@ -92,17 +126,14 @@ class Work:
         if isinstance(unit.key, AssetCheckKey):
             return (Flow(RESULT, sources=sources, opaque=NO_SQL, tests=True),)
         target = self.names.dataset(unit.key)
-        return (Flow(target, sources=sources - {target}, opaque=NO_SQL),)
+        return (Flow(target, sources=sources | {target} if unit.reads_itself else sources - {target}, opaque=NO_SQL),)
 
     def verdict(self, unit: Unit, run: Run, apart_from: Collection[str] = ()) -> Verdict:
         """What its own step is about to rebuild, or to test again, does not count against it."""
         rebuilt = self.above(unit) if self.can_narrow(unit) else self.units(unit.step)
         apart_from = {*apart_from, *(other.job for other in rebuilt)} - {unit.job}
-        partitions = self.partitions(unit)
-        if isinstance(unit.key, AssetKey) and partitions != [None]:
-            parents = {key: self.asset(key).spec for key in unit.parents}
-            partitions = [None] if reads_other_partitions(self.asset(unit.key).spec, parents) else partitions
-        verdicts = (self.host.verdict(replace(run, partition=each), apart_from) for each in partitions)
+        runs = (replace(run, partition=p, input_partitions=self._inputs(unit, p)) for p in self.partitions(unit))
+        verdicts = (self.host.verdict(each, apart_from) for each in runs)
         return max(verdicts, key=lambda verdict: (verdict.holds, len(verdict.findings)))
 
     def handed_to(self, unit: Unit) -> frozenset[Dataset]:
@@ -149,27 +180,53 @@ class Work:
         if node.assets_def is None:
             return [Unit(self.translator.get_op_name(self.job.name, step.path), step, node)]
         keys = sorted(key for key in node.entities if isinstance(key, AssetKey))
-        parents = {key: frozenset(dep.asset_key for dep in self.asset(key).spec.deps) - {key} for key in keys}
-        order = TopologicalSorter({key: sorted(found) for key, found in parents.items()}).static_order()
+        deps = {key: frozenset(dep.asset_key for dep in self.asset(key).spec.deps) for key in keys}
+        order = TopologicalSorter({key: sorted(found - {key}) for key, found in deps.items()}).static_order()
         units = [
-            Unit(self.translator.get_job_name(key), step, node, key, parents[key]) for key in order if key in parents
+            Unit(self.translator.get_job_name(key), step, node, key, deps[key] - {key}, reads_itself=key in deps[key])
+            for key in order
+            if key in deps
         ]
         checks = sorted(key for key in node.entities if isinstance(key, AssetCheckKey))
         return units + [
             Unit(self.translator.get_check_name(k), step, node, k, frozenset({k.asset_key})) for k in checks
         ]
 
-    def _partitions(self, unit: Unit) -> list[Partition | None]:
+    def _definition(self, unit: Unit) -> PartitionsDefinition | None:
         """A check in a step of its own tests the whole asset, unless it has partitions itself."""
         if unit.node.assets_def is None:
-            definition = self.job.partitions_def
-        elif isinstance(unit.key, AssetCheckKey):
+            return self.job.partitions_def
+        if isinstance(unit.key, AssetCheckKey):
             spec = next(spec for spec in unit.node.assets_def.check_specs if spec.key == unit.key)
             inline = self.asset(spec.asset_key).spec if spec.asset_key in unit.node.entities else spec
-            definition = getattr(inline, "partitions_def", None)
-        else:
-            definition = self.asset(unit.key).spec.partitions_def
-        return partitions_of(definition, self.run.tags, self.instance)
+            return getattr(inline, "partitions_def", None)
+        return self.asset(unit.key).spec.partitions_def
+
+    def _inputs(self, unit: Unit, partition: Partition | None) -> tuple[InputPartitions, ...]:
+        """Return the partitions that an asset reads of each dependency, where they are not simply its own."""
+        if not isinstance(unit.key, AssetKey):
+            return ()
+        by_dataset: dict[Dataset, list[InputPartitions | None]] = defaultdict(list)
+        for parent in sorted(unit.parents | {unit.key} if unit.reads_itself else unit.parents):
+            # An asset's dataset can become known while its step runs, so the cached entry's is not used.
+            entry, dataset = self._mapped(unit, partition, parent), self.names.dataset(parent)
+            by_dataset[dataset].append(entry and entry._replace(dataset=dataset))
+        return tuple(filter(None, (merge_entries(entries, partition) for entries in by_dataset.values())))
+
+    def _map(self, unit: Unit, partition: Partition | None, parent: AssetKey) -> InputPartitions | None:
+        """A mapping that raises is taken to read every partition."""
+        keys, dataset = self._key_ranges(unit).get(partition or ""), self.names.dataset(parent)
+        with sparing(self.log, f"tell which partitions of {dataset} are read by {unit.job}"):
+            return map_partitions(self.asset(unit.key).spec, keys, self.asset(parent).spec, dataset, self.instance)
+        return InputPartitions(dataset, None)
+
+    def _interval(self, unit: Unit) -> timedelta | None:
+        """Return the interval as far as a step can see it. The sensor, which sees every schedule, corrects it."""
+        with sparing(self.log, f"read the schedule of {unit.job}"):
+            if isinstance(unit.key, AssetKey):
+                return longest_gap([*self._crons, *crons_of_asset(self.asset(unit.key).spec)]) or None
+            return longest_gap([*self._crons, *crons_of_partitions(self._definition(unit))]) or None
+        return None
 
     def _after(self, unit: Unit) -> frozenset[str]:
         """The jobs that Dagster runs first, which must not wait for this one's repair."""

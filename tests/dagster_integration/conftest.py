@@ -26,7 +26,7 @@ class Project:
 
     def requests(self):
         found = []
-        for sensor in self.repository.sensor_defs:
+        for sensor in (each for each in self.repository.sensor_defs if each.name.startswith("downwind")):
             context = dg.build_sensor_context(self.instance, self.cursor, repository_def=self.repository)
             result = sensor.evaluate_tick(context)
             self.cursor = result.cursor or self.cursor

@@ -12,6 +12,7 @@ from downwind.client import aliasing
 from downwind.client.bookkeeping import keepers_in_graph
 from downwind.config.settings import Config
 from downwind.gate.lineage import expected, has_unknown_lineage
+from downwind.gate.partitions import part_before
 from downwind.gate.reach import Asker, Terrain
 from downwind.gate.verdict import judge
 from downwind.governance.consumers import roll_up
@@ -35,7 +36,10 @@ from downwind.store.subgraphs import Nodes
 
 
 def verdict(db: Connection, config: Config, run: Run, apart_from: Collection[str] = ()) -> Verdict:
-    """The verdict on a run that is about to start, leaving out the marks and incidents of some jobs."""
+    """The verdict on a run that is about to start, leaving out the marks and incidents of some jobs.
+
+    Those jobs are about to rebuild the run's own partition. Their marks on earlier partitions still count.
+    """
     clear, any_mark = Verdict(run.job, mode=config.for_job(run.job).mode), marks.any_since(db)
     if run.host_run and not any_mark:
         return clear  # a task is waiting, and with no incident it does not matter what its inputs are
@@ -46,9 +50,12 @@ def verdict(db: Connection, config: Config, run: Run, apart_from: Collection[str
         return replace(clear, inputs_unknown=has_unknown_lineage(flows))
     terrain = around(db, config, run, flows)
     if apart_from:
-        kept = [
-            m for m in terrain.marks if m.job not in apart_from and terrain.incidents[m.incident].job not in apart_from
-        ]
+        kept = []
+        for mark in terrain.marks:
+            if mark.job not in apart_from and terrain.incidents[mark.incident].job not in apart_from:
+                kept.append(mark)
+            elif run.input_partitions and (earlier := part_before(mark.partition, run.partition)):
+                kept.append(replace(mark, partition=earlier))
         terrain = Terrain(terrain.graph, kept, terrain.incidents, config, terrain.keepers)
     found = judge(terrain, Asker.of_run(run, flows, stood_failed=terrain.stands_failed(run.job)), run.ended_at)
     unmarked = tuple(

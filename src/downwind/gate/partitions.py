@@ -24,6 +24,13 @@ def reads_partition(entry: InputPartitions, marked: Partition | None) -> bool:
     return entry.partitions is None or any(meet(marked, partition) for partition in entry.partitions)
 
 
+def part_before(marked: Partition | None, own: Partition | None) -> Partition | None:
+    """Return the part of a marked partition that comes before a run's own, if any. Keys are in alphabetical order."""
+    if isinstance(marked, Range) and isinstance(own, Range) and marked.start < own.start:
+        return Range(marked.start, min(marked.end, own.start))
+    return marked if isinstance(marked, str) and isinstance(own, str) and marked < own else None
+
+
 def shift_to_reader(marked: Partition, entry: InputPartitions, own: Partition | None) -> Range | None:
     """Return the reader's windows that read the marked range, given that its run for `own` read `entry`.
 

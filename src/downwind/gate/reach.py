@@ -13,7 +13,7 @@ from downwind.graph.subgraph import Partitioning, Place, Subgraph, carry, misnam
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, STAR, Flow, WriteMode
 from downwind.model.incident import BREACH_KINDS, WHOLE, Excuse, Incident, Mark, MarkKind
-from downwind.model.partition import Partition, Range, meet
+from downwind.model.partition import Partition, Range, meet, subtract
 from downwind.model.run import InputPartitions, JobFlow, Run
 
 _UNPARTITIONED = Partitioning()
@@ -173,7 +173,8 @@ class Terrain:
         entry = find_input(asker.inputs or (), reach.dataset)
         if entry is None or mark.job != asker.job or mark.dataset != reach.dataset or reach.at_risk:
             return False
-        return reads_partition(entry, mark.partition) and not meet(mark.partition, asker.partition)
+        others = subtract(mark.partition, asker.partition) if mark.partition and asker.partition else ()
+        return any(reads_partition(entry, partition) for partition in others)
 
     def _only_keeps_books(self, job: str, table: Dataset) -> bool:
         return job in self.keepers.get(table, ()) or bool(self._is_bookkeeping(table))
@@ -249,7 +250,7 @@ class Terrain:
         latest = self._partitioning(item.job)
         like = like or latest.latest
         entry = find_input(latest.inputs, reach.dataset, reach.showing)
-        if entry is None or reach.partition is None or item.flow.mode is WriteMode.VIEW:
+        if entry is None or entry.overlapping or reach.partition is None or item.flow.mode is WriteMode.VIEW:
             return self._cross(reach, item, like)
         if reach.dataset == item.flow.target:
             return []  # each run that reads an earlier partition of its own table is asked about it in turn

@@ -64,6 +64,7 @@ class InputPartitions(NamedTuple):
     dataset: Dataset
     partitions: tuple[Partition, ...] | None  # None means all of them
     sliding: bool = False  # every run reads one window at this same offset from its own
+    overlapping: bool = False  # every run reads the windows that overlap its own, which may be longer than its own
 
 
 class Fault(NamedTuple):

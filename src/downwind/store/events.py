@@ -127,15 +127,14 @@ def as_run(db: Connection, event: Event) -> Run:
 def input_partitions_of(detail: Mapping[str, Any]) -> tuple[InputPartitions, ...]:
     """Return the partitions that a run read, from its event's detail."""
     return tuple(
-        InputPartitions(
-            Dataset(*name), None if keys is None else tuple(filter(None, map(parse_partition, keys))), slides
-        )
-        for name, keys, slides in detail.get("inputs", ())
+        InputPartitions(Dataset(*name), None if keys is None else tuple(filter(None, map(parse_partition, keys))), *how)
+        for name, keys, *how in detail.get("inputs", ())
     )
 
 
 def _encode_input(entry: InputPartitions) -> list[object]:
-    return [entry.dataset, None if entry.partitions is None else list(map(str, entry.partitions)), entry.sliding]
+    keys = None if entry.partitions is None else list(map(str, entry.partitions))
+    return [entry.dataset, keys, entry.sliding, entry.overlapping]
 
 
 def since(db: Connection, start: datetime, job_ids: Collection[int] | None = None) -> list[Event]:

@@ -35,8 +35,19 @@ def merge(db: Connection, name: Dataset, table: Dataset) -> None:
             if detail[key]:
                 renamed = [[*table, *each[2:]] if Dataset(*each[:2]) == name else each for each in detail[key]]
                 db.execute(update(events).where(events.c.id == id_).values(detail={**detail, key: renamed}))
+    _rename_inputs(db, job_ids, name, table)
     for job_id in job_ids:
         lineage.relink(db, job_id)
+
+
+def _rename_inputs(db: Connection, job_ids: set[int], name: Dataset, table: Dataset) -> None:
+    """Rename the dataset where these jobs' runs say which of its partitions they read."""
+    query = select(events.c.id, events.c.detail).where(events.c.job_id.in_(AMONG), events.c.run_id.is_not(None))
+    for id_, detail in among(db, query, job_ids):
+        inputs = detail.get("inputs", [])
+        renamed = [[list(table), *each[1:]] if Dataset(*each[0]) == name else each for each in inputs]
+        if renamed != inputs:
+            db.execute(update(events).where(events.c.id == id_).values(detail={**detail, "inputs": renamed}))
 
 
 def _keep_what_is_known(db: Connection, old: int, new: int) -> None:
