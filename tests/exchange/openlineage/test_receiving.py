@@ -384,3 +384,27 @@ def test_a_malformed_event_is_refused_with_all_that_came_with_it(host, change, m
     with pytest.raises(InputError, match=f"Event 2.*{message}"):
         receive(host, [good, good | change])
     assert endings(host) == []
+
+
+@pytest.mark.parametrize(
+    ("named", "inputs", "meant"),
+    [
+        (field("raw.users.email"), [RAW], {RAW}),
+        (field("USERS.email"), [RAW, "shop.raw.app_users"], {RAW}),
+        (field("raw.users.email", namespace="default"), [RAW], {RAW}),
+        (field("raw.users.email", namespace="postgres"), [RAW], {RAW}),
+        (field("raw.users.email"), [], {RAW}),
+        (field("users.email"), [RAW, "shop.crm.users"], {RAW, "shop.crm.users"}),
+        (field(f"{RAW}.email"), [RAW, "old.raw.users"], {RAW}),
+        (field(f"{RAW}.email"), ["raw.users"], {"raw.users"}),
+    ],
+)
+def test_a_facet_may_name_an_input_otherwise_than_its_event_does(make_host, store, named, inputs, meant):
+    config = {"datasets": {"raw.users": {"columns": {"email": {"tags": ["pii"]}}}}}
+    host, output = make_host(**config), writes(STG, columnLineage=column_lineage(contact=[named]))
+    receive(host, [event("START", "clean", 0, map(reads, inputs)), event("COMPLETE", "clean", 1, outputs=[output])])
+    assert {each.split(".email ")[0] for each in edges(host) if f"{STG}.contact" in each} == meant
+    with host.read() as db:
+        assert {each.name for each in catalog.find_datasets(db)} == {STG, *inputs, *meant}
+    with downwind.connect(store, config=config) as client:
+        assert client.labels(STG, column="contact").tags == {"pii"}

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from downwind.client.assembly import Activity, Assembled, ColumnsOf, Statement, assemble
 from downwind.exchange.openlineage.reports import Report, Use, combined
+from downwind.exchange.openlineage.sources import with_matched_sources
 from downwind.model.dataset import DEFAULT_NAMESPACE, Dataset, dialect_of
 from downwind.model.flow import NO_SQL, RESULT, STAR, Column, Edge, EdgeKind, Flow, Warehouse, WriteMode
 from downwind.model.renaming import Renames, named_by_flows, rename_flows
@@ -36,6 +37,7 @@ def renamed(report: Report, names: Renames) -> Report:
 
 
 def flows_of(report: Report, columns_of: ColumnsOf) -> tuple[Flow, ...]:
+    report = with_matched_sources(report)
     told = {use.dataset: dict(use.columns) for use in report.uses if use.columns}
     inputs = frozenset(use.dataset for use in report.uses if not use.written)
     outputs = [use for use in report.uses if use.written]
