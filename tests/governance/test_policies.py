@@ -1,7 +1,10 @@
+from datetime import timedelta
+
 import pytest
 from tests.pipeline import Pipeline
 
 from downwind.client import finding, policing
+from downwind.client.admission import Go, admit
 from downwind.client.assembly import Activity, Statement, assemble
 from downwind.client.configuration import ConfigSource
 from downwind.client.hosting import Host
@@ -11,7 +14,8 @@ from downwind.config.settings import Config
 from downwind.gate.wording import explain
 from downwind.model.dataset import parse_dataset
 from downwind.model.flow import Warehouse
-from downwind.model.run import JobFlow
+from downwind.model.moment import now
+from downwind.model.run import JobFlow, Run, Status
 from downwind.store.database import store_url
 
 LABELS = {"datasets": {"raw.users": {"columns": {"email": {"tags": ["pii"], "sensitivity": "restricted"}}}}}
@@ -223,3 +227,37 @@ def test_a_table_holds_what_it_was_built_from_until_it_is_rebuilt_from_what_is_m
             found = finding.find(db, Config.model_validate(CONFIG), "pii")
         assert [str(place.dataset) for place in found.places] == ["raw.users", *holding.split()]
         assert shop.open == bool(holding)
+
+
+def start(store, sql, config=CONFIG, run_id="1"):
+    gate = host(store, config)
+    declared = gate.assemble(Activity((Statement(Warehouse(dialect="duckdb"), sql),))).flows
+    return admit(gate, Run("publish", Status.RUNNING, now(), run_id=run_id, declared=declared), timedelta()).go
+
+
+def to_erase(store):
+    with host(store, CONFIG).read() as db:
+        return [step.place.name for step in finding.find(db, Config.model_validate(CONFIG), "pii").erasure]
+
+
+@pytest.mark.parametrize(
+    "sql", [LEAK, f"{LEAK}; SELECT contact FROM stg", "CREATE VIEW public.v AS SELECT contact FROM stg"]
+)
+@pytest.mark.parametrize("earlier", [{}, {"publish": SAFE}])
+def test_the_erasure_plan_leaves_out_sql_that_was_refused(store, sql, earlier):
+    Pipeline(store, STAGE | earlier, CONFIG)
+    assert start(store, sql) is Go.FAIL
+    assert to_erase(store) == ["raw.users", "stg"]
+
+
+def test_the_erasure_plan_leaves_out_sql_that_was_only_held(any_store):
+    Pipeline(any_store, STAGE, CONFIG).fail("stage")
+    assert start(any_store, "CREATE TABLE copy AS SELECT * FROM stg") is Go.WAIT
+    assert to_erase(any_store) == ["raw.users", "stg"]
+
+
+@pytest.mark.parametrize("modes", [("warn", "block"), ("block", "warn")])
+def test_the_erasure_plan_lists_refused_sql_that_was_ever_allowed_to_start(store, modes):
+    Pipeline(store, STAGE, CONFIG)
+    assert {start(store, LEAK, CONFIG | {"gate": {"mode": mode}}, mode) for mode in modes} == {Go.RUN, Go.FAIL}
+    assert to_erase(store) == ["raw.users", "stg", "public.list"]

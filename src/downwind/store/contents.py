@@ -35,6 +35,7 @@ from downwind.store.tables.core import (
     spans,
 )
 from downwind.store.tables.history import schema_versions
+from downwind.store.unstarted import without_unstarted
 
 _FED = (
     select(flows.c.target_id)
@@ -44,7 +45,7 @@ _FED = (
 _VIEWS = _FED.join(spans, spans.c.flow_id == flows.c.id).where(flows.c.mode == WriteMode.VIEW.value, stands(spans))
 _READS = select(sources).where(sources.c.flow_id.in_(AMONG))
 _QUERIES = (
-    select(jobs.c.name, flows.c.id)
+    select(jobs.c.name, flows.c.id, spans.c.observed, spans.c.scanned)
     .select_from(sources_of_flows.join(spans, spans.c.flow_id == flows.c.id).join(jobs, jobs.c.id == flows.c.job_id))
     .where(sources.c.dataset_id.in_(AMONG), flows.c.target_id.is_(None), ~flows.c.tests, stands(spans))
 )
@@ -88,8 +89,8 @@ def fed_by(db: Connection, start: Iterable[Dataset], *, only_views: bool = False
 def queries(db: Connection, read: Iterable[Dataset]) -> list[JobFlow]:
     """Today's flows that read these datasets and fill none, apart from checks."""
     rows = sorted({tuple(row) for row in among(db, _QUERIES, catalog.dataset_ids(db, read).values())})
-    loaded = stored_flows.load(db, (id_ for _, id_ in rows))
-    return [JobFlow(job, "", loaded[id_]) for job, id_ in rows]
+    loaded = stored_flows.load(db, (row[1] for row in rows))
+    return without_unstarted(db, [JobFlow(job, "", loaded[id_], False, *origin) for job, id_, *origin in rows])
 
 
 def wiped(db: Connection, targets: Iterable[Dataset]) -> set[tuple[str, Flow]]:
@@ -115,6 +116,7 @@ def of(db: Connection, wanted: Collection[Dataset], *, as_built: bool = False) -
     """The flows that these datasets' rows may have come through, as far as their sources.
 
     A table that each run replaces follows today's lineage or, with `as_built`, also that which its last run had.
+    With `as_built`, SQL that no run was allowed to start is left out.
     """
     graph = subgraphs.contents(db, catalog.dataset_ids(db, wanted).values())
     found, eras, dropped = graph.flows, _eras(db, graph, wanted if as_built else ()), _dropped(db, graph)
@@ -126,6 +128,7 @@ def of(db: Connection, wanted: Collection[Dataset], *, as_built: bool = False) -
     for flow, since in _holding_since(db, graph, as_built) if dropped else ():
         if era := frozenset(each for each, lost in dropped.items() if since <= max(lost.values())):
             eras[flow] = eras.get(flow, era) | era
+    found = tuple(without_unstarted(db, found)) if as_built else found
     return Contents(found, eras, {flow: frozenset(lost) for flow, lost in dropped.items()})
 
 
