@@ -15,6 +15,7 @@ from downwind.model.verdict import Outcome
 from downwind.store import catalog, decisions, events, lineage
 from downwind.store.events import Event
 from downwind_airflow.internals import Metadata
+from downwind_airflow.interruptions import was_interrupted
 from downwind_airflow.operators import job_name
 from downwind_airflow.runs import is_of_try, run_of
 
@@ -101,6 +102,9 @@ class _Reader:
             return self._held(task_instance, run)
         if this_try and last is not None and last.kind == status:
             return []
+        if status is Status.FAILED:
+            with self._host.read() as db:
+                run = replace(run, interrupted=was_interrupted(db, run))
         stamp = f"{last.id}" if this_try and last is not None else "first"
         return [replace(run, status=status, run_id=f"{run.run_id} as Airflow has it, {stamp}", faults=())]
 

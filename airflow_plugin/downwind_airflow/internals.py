@@ -23,6 +23,8 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy import URL, func, or_, select, tuple_, update
 from sqlalchemy.orm import Session
 
+from downwind.capture.imports import when_imported
+
 _SEAMS = {
     "airflow.sdk.execution_time.task_runner": "_execute_task RuntimeTaskInstance.get_first_reschedule_date "
     "RuntimeTaskInstance.xcom_pull",
@@ -51,6 +53,13 @@ _PATH_METHODS = {"open": None, "read_text": False, "read_bytes": False, "write_t
 ENDED = ("success", "failed", "skipped", "upstream_failed")
 _CONTEXT = "_AIRFLOW_PROCESS_CONTEXT"
 _ABSENT = object()
+_SQL_HOOKS = "airflow.providers.common.sql.hooks.sql"
+_NOT_FAILURES = frozenset(
+    {"AirflowRescheduleException", "AirflowSkipException", "DagRunTriggerException", "DownstreamTasksSkipped"}
+    | {"TaskAwaitingInput", "TaskDeferred"}
+)
+
+Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def verify() -> list[str]:
@@ -101,7 +110,7 @@ def before_execute(task: Any, gate: Callable[[Any], None]) -> None:
 
 
 @contextmanager
-def after_execute(done: Callable[[], None], raised: Callable[[], None] = lambda: None) -> Iterator[None]:
+def after_execute(done: Callable[[], None], raised: Callable[[BaseException], None]) -> Iterator[None]:
     """Call `done` once the task's code has returned, or `raised`, and before Airflow is told so."""
     from airflow.sdk.execution_time import task_runner
 
@@ -109,8 +118,8 @@ def after_execute(done: Callable[[], None], raised: Callable[[], None] = lambda:
         def execute(*args: Any, **kwargs: Any) -> Any:
             try:
                 result = original(*args, **kwargs)
-            except Exception:
-                raised()
+            except BaseException as error:
+                raised(error)
                 raise
             done()
             return result
@@ -141,6 +150,31 @@ def watch_hooks(ran: Callable[[Any, Mapping[str, Any]], None], touched: Callable
         wrapped(collector, "add_input_asset", _then(functools.partial(asset, False))),
         wrapped(collector, "add_output_asset", _then(functools.partial(asset, True))),
     ):
+        yield
+
+
+def is_failure(error: BaseException) -> bool:
+    """Return whether an exception fails a try. Operators also raise to defer, to skip or to be run again later."""
+    return _NOT_FAILURES.isdisjoint(kind.__name__ for kind in type(error).__mro__)
+
+
+@contextmanager
+def wrap_sql_hooks(statement: Wrap, insert: Wrap) -> Iterator[None]:
+    """Wrap the method that runs each statement of a SQL hook, and `insert_rows`, once the task imports them."""
+    with ExitStack() as undo:
+        pending = {
+            _SQL_HOOKS: [("DbApiHook", "_run_command", statement), ("DbApiHook", "insert_rows", insert)],
+            "airflow.providers.postgres.hooks.postgres": [("PostgresHook", "insert_rows", insert)],
+        }
+        undo.callback(pending.clear)
+
+        def wrap_methods(module: Any) -> None:
+            for kind, name, wrap in pending.get(module.__name__, ()):
+                if name in vars(getattr(module, kind)):
+                    undo.enter_context(wrapped(getattr(module, kind), name, wrap))
+
+        for module in list(pending):
+            when_imported(module, wrap_methods)
         yield
 
 

@@ -20,6 +20,7 @@ from downwind.store import events
 from downwind_airflow import dbt, internals, operators, settings, xcoms
 from downwind_airflow.connections import Warehouses
 from downwind_airflow.extractors import Extractor
+from downwind_airflow.interruptions import as_raised, was_interrupted
 from downwind_airflow.listener import harmless
 from downwind_airflow.runs import is_of_try, run_of
 from downwind_airflow.taps import Taps
@@ -46,6 +47,7 @@ class Tracker:
         self._parsed: list[Resolution] = []
         self._dbt: dbt.Dbt | None = None
         self._ended: Status | None = None
+        self._before_exception: Assembled | None = None
         self.stopped_by_gate = False
 
     def start(self) -> None:
@@ -72,8 +74,8 @@ class Tracker:
         if not self._unavailable:
             # Cosmos may run dbt in this process, where the taps would take its temporary tables for the task's.
             if not dbt.is_cosmos(task):
-                self._taps.start()
-            self._undo.enter_context(internals.after_execute(self._executed, self._record_models))
+                self._taps.start(() if operators.is_check(task) else self._plan.statements)
+            self._undo.enter_context(internals.after_execute(self._executed, self._raised))
 
     def succeeded(self) -> None:
         if self._ended is Status.SUCCESS or self._unavailable or self._was_marked_failed():
@@ -96,7 +98,8 @@ class Tracker:
     def failed(self, error: object) -> None:
         if not self.stopped_by_gate:
             faults = operators.faults(self.task_instance.task, error, self.run.declared or ())
-            self._report(Status.FAILED, self._assemble(self._taps.stop()), faults=faults)
+            did = self._before_exception or self._assemble(self._taps.stop())
+            self._report(Status.FAILED, did, faults=faults, interrupted=self._was_interrupted())
 
     def skipped(self) -> None:
         if not self.stopped_by_gate:
@@ -140,6 +143,20 @@ class Tracker:
         self._record_models()
         with harmless("record this task"):
             self.succeeded()
+
+    def _raised(self, error: BaseException) -> None:
+        """Record what a failing try may have written before Airflow is told, or the tick would take it for killed."""
+        self._record_models()
+        with harmless("record this task"):
+            if internals.is_failure(error) and not self.stopped_by_gate:
+                did = self._before_exception = self._assemble(self._taps.stop(failed=True))
+                self.host.report(as_raised(replace(self.run, ended_at=now()), did.flows))
+
+    def _was_interrupted(self) -> bool:
+        if self.task_instance.try_number > 1 and not self._unavailable:
+            with suppress(StoreError), self.host.read() as db:
+                return was_interrupted(db, replace(self.run, ended_at=now()), apart_from=self.run.run_id)
+        return False
 
     def _record_models(self) -> None:
         if self._dbt:

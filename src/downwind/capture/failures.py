@@ -46,6 +46,11 @@ def transaction_of(connection: Any, *, is_script: bool = False) -> Transaction:
     return Transaction.PER_STATEMENT if "duckdb" in drivers else Transaction.UNKNOWN
 
 
+def was_refused(error: BaseException) -> bool:
+    """Return whether `execute` raised this before it ran anything, as sqlite3 does for several statements."""
+    return (type(error).__module__, type(error).__name__) == ("sqlite3", "ProgrammingError")
+
+
 def possibly_committed(sql: str, dialect: str | None, failure: Failure) -> str:
     """Return the statements of a failed call that may have taken effect.
 

@@ -64,6 +64,10 @@ class Notebook(Generic[Origin]):
         if len(self._failed) < MAX_STATEMENTS:
             self._failed.setdefault((origin, _shape(sql), failure), sql)
 
+    @property
+    def has_failures(self) -> bool:
+        return bool(self._failed)
+
     def mark(self) -> int:
         """Return a position that `forget_since` can go back to."""
         return len(self._statements)

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from downwind.capture.failures import Failure
+from downwind.capture.failures import Failure, was_refused
 from downwind.capture.files import copied
 from downwind.capture.naming import Address, address_of_libpq
 from downwind.capture.notebook import MAX_STATEMENTS
@@ -182,8 +182,8 @@ def _noting(original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _note_failure(cursor: Any, method: str, sql: str, error: BaseException) -> None:
-    if method == "execute" and type(error).__name__ == "ProgrammingError":
-        return  # the module refused the call, as it does a string of several statements
+    if method == "execute" and was_refused(error):
+        return
     heard = Heard(cursor.connection._downwind[0], sql)
     wire.tell_failure([heard], method, cursor)
     if cursor.connection.in_transaction:  # SQLite leaves it open, so the caller may still commit what ran

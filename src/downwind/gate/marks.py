@@ -54,6 +54,8 @@ def after_failure(
     written, excuse = {flow.target for flow in run.flows}, Excuse.PURGE if is_purge else model.excuse
     # A backfill that emptied or replaced a whole table has harmed the current rows too.
     wiped = {flow.target for flow in run.flows if flow.mode in RESETTING and run.partition is None}
+    if run.may_have_written_unseen:
+        written |= {item.flow.target for item in lineage}
     marks = [
         replace(
             model,

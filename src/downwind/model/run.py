@@ -8,7 +8,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from downwind.model.dataset import Dataset
-from downwind.model.flow import Flow
+from downwind.model.flow import RESULT, Flow
 from downwind.model.partition import Partition
 
 
@@ -98,6 +98,12 @@ class Run:
     verdict_seconds: float | None = None  # how long the gate took to decide on it
     refused: bool = False  # it failed because a policy did not let it start
     input_partitions: tuple[InputPartitions, ...] = ()  # of any other input, it reads the same partition as its own
+    interrupted: bool = False  # it failed, and its process died before it could say what it had written
+
+    @property
+    def may_have_written_unseen(self) -> bool:
+        """Whether it may have written any of its job's outputs, as a killed process or a procedure may."""
+        return self.interrupted or any(flow.target == RESULT and flow.sql and flow.unfollowed for flow in self.flows)
 
     def covers(self, instance: str) -> bool:
         """A run that names no instance speaks for them all."""

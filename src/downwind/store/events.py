@@ -77,6 +77,7 @@ def add_run(db: Connection, job_id: int, run: Run, *, amend: bool = False) -> in
         "faults": None if run.faults is None else [[*f.dataset, sorted(f.columns), f.minor] for f in run.faults],
         **({"refused": True} if run.refused else {}),
         **({"inputs": list(map(_encode_input, run.input_partitions))} if run.input_partitions else {}),
+        **({"interrupted": True} if run.interrupted else {}),
     }
     return _put(
         db,
@@ -121,6 +122,7 @@ def as_run(db: Connection, event: Event) -> Run:
         faults=None if faults is None else tuple(Fault(Dataset(*f[:2]), frozenset(f[2]), *f[3:]) for f in faults),
         refused="refused" in event.detail,
         input_partitions=input_partitions_of(event.detail),
+        interrupted="interrupted" in event.detail,
     )
 
 
@@ -174,6 +176,12 @@ def unfinished(db: Connection, job_id: int, run: Run) -> tuple[list[Flow], datet
     this_try = [event for event in earlier if event.run_id == run.run_id]
     ids = [id_ for event in (earlier if run.status is Status.FAILED else this_try) for id_ in event.detail["flows"]]
     return list(stored_flows.load(db, ids).values()), this_try[0].at if this_try else None
+
+
+def of_instance(db: Connection, run: Run) -> list[Event]:
+    """Return the events of this run's instance in its host's run, up to its end and oldest first."""
+    its = (jobs.c.name == run.job, events.c.instance == run.instance, events.c.at <= run.ended_at)
+    return list(db.execute(_OF_HOST_RUN.where(*its), {"of_run": run.host_run}))
 
 
 def last_success_date(db: Connection, job_id: int, at: datetime) -> datetime | None:
