@@ -14,6 +14,8 @@ from downwind.model.incident import WHOLE
 from downwind.model.run import Fault, Job
 from downwind_airflow import internals
 from downwind_airflow.connections import Warehouses
+from downwind_airflow.listener import harmless
+from downwind_airflow.schedules import longest_gap
 
 _CHECKS = frozenset(
     {
@@ -41,7 +43,10 @@ def facts(task: Any, host: str, triggered_by: Iterable[str]) -> Job:
     # Waiting would use up the timeout of a sensor that reschedules itself.
     never_held = task.is_teardown or rule.startswith(_EXPECTS_FAILURE) or getattr(task, "reschedule", False) is True
     owner = "" if task.owner == "airflow" else str(task.owner or "")
-    return Job(job_name(task.dag_id, task.task_id), host, owner, after, never_held)
+    interval = None
+    with harmless("read this DAG's schedule"):
+        interval = longest_gap(task.dag.timetable)
+    return Job(job_name(task.dag_id, task.task_id), host, owner, after, never_held, interval)
 
 
 def plan(task: Any, warehouses: Warehouses, inlets: Iterable[Any] = ()) -> Activity:

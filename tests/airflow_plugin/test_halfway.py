@@ -39,6 +39,6 @@ def test_data_is_bad_where_something_was_committed_and_behind_where_all_was_roll
     done = airflow.command("airflow", "dags", "test", "halfway")
 
     damaged = {table: run(table, f"SELECT * FROM {table}") != [(1,)] for table in tables}
-    assert sum(damaged.values()) == 8, done.stdout[-3000:]
+    assert sum(damaged.values()) == 8, damaged
     assert {each.job.removeprefix("halfway."): not each.stale for each in airflow.client.incidents()} == damaged
     assert "Downwind could not" not in done.stdout + done.stderr

@@ -23,8 +23,7 @@ def outlet(name):
 class UntappedHook(DbApiHook):
     """A hook whose driver has no tap: sqlite3 is not tapped when it is given a connection class."""
 
-    conn_name_attr, conn_id = "conn_id", "warehouse"
-    _placeholder = "?"
+    conn_name_attr = "conn_id"
 
     def get_conn(self):
         import sqlite3
@@ -43,7 +42,7 @@ with DAG("halfway"):
     sql("pg_call_in_transaction", "pg", "CALL reload('{0}')", outlets=outlet("pg_call_in_transaction"))
     sql("lite_refused", "warehouse", BOTH)
     sql("lite_list", "warehouse", [EMPTY, FAIL])
-    sql("lite_list_autocommit", "warehouse", [EMPTY, FAIL], autocommit=True)
+    sql("lite_list_commit", "warehouse", [EMPTY, "COMMIT", FAIL])
 
     @task
     def pg_batches():
@@ -55,7 +54,7 @@ with DAG("halfway"):
 
     @task
     def lite_untapped():
-        UntappedHook().run("INSERT OR FAIL INTO lite_untapped VALUES (2), (NULL)")
+        UntappedHook("warehouse").run("INSERT OR FAIL INTO lite_untapped VALUES (2), (NULL)")
 
     @task
     def duck_driver():

@@ -1,0 +1,49 @@
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+from datetime import timedelta
+from dateutil.relativedelta import relativedelta
+from pendulum import datetime
+from airflow.sdk import DAG, Asset, AssetOrTimeSchedule, BaseOperator, CronTriggerTimetable, EventsTimetable
+from airflow.sdk import MultipleCronTriggerTimetable
+from airflow.timetables.base import DagRunInfo, Timetable
+from downwind_airflow.operators import facts
+
+class EveryHundredDays(Timetable):
+    def next_dagrun_info(self, *, last_automated_data_interval, restriction):
+        start = last_automated_data_interval.end if last_automated_data_interval else restriction.earliest
+        return DagRunInfo.interval(start, start.add(days=100))
+
+class Broken(Timetable):
+    def next_dagrun_info(self, **_):
+        raise RuntimeError
+
+for schedule, hours in [
+    ("@quarterly", 92 * 24),
+    ("@yearly", 366 * 24),
+    ("0 6 1 1,2 *", 335 * 24),
+    ("0 0 29 2 *", 1461 * 24),
+    ("@hourly", 1),
+    ("*/30 9-17 * * mon-fri", 63.5),
+    ("0 0 * * 1#1", 35 * 24),
+    (timedelta(days=60), 60 * 24),
+    (relativedelta(months=6), 184 * 24),
+    (EventsTimetable([datetime(2026, 4, 11), datetime(2026, 1, 1), datetime(2026, 4, 12)]), 100 * 24),
+    (MultipleCronTriggerTimetable("0 0 1 1 *", "0 0 1 */3 *", timezone="UTC"), 92 * 24),
+    (AssetOrTimeSchedule(timetable=CronTriggerTimetable("@quarterly", timezone="UTC"), assets=Asset("a")), 92 * 24),
+    (EveryHundredDays(), 100 * 24),
+    *((each, None) for each in (None, "@once", [Asset("a")], Broken())),
+]:
+    task = BaseOperator(task_id="report", dag=DAG("dag", schedule=schedule))
+    interval = facts(task, "airflow", ()).interval
+    assert interval == (hours and timedelta(hours=hours)), (schedule, interval)
+"""
+
+
+@pytest.mark.airflow
+def test_a_job_s_interval_is_the_longest_gap_in_its_dag_s_schedule():
+    done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr[-3000:]
