@@ -47,6 +47,14 @@ def record(host: Host, metadata: Metadata, ended: Sequence[Any]) -> None:
         _retire_spare_instances(host, metadata, task_instance)
 
 
+def is_unreported(host: Host, task_instance: Any) -> bool:
+    """Return whether the store has this try's ending only from Airflow's database, and not from the task itself."""
+    run = run_of(task_instance, task_instance.dag_run, now())
+    with host.read() as db:
+        endings = events.of_host_runs(db, [(run.job, run.host_run)])[run.job, run.host_run, run.instance]
+    return not any(event.run_id == run.run_id for event in endings)
+
+
 def starved(metadata: Metadata, task_instance: Any, held: Run) -> Iterator[Run]:
     """`held`, for each task of the DAGs that wait, directly or not, for an asset that this task has not updated."""
     if not (missing := metadata.outlets(task_instance.dag_id, task_instance.task_id)):
@@ -105,6 +113,8 @@ class _Reader:
         if status is Status.FAILED:
             with self._host.read() as db:
                 run = replace(run, interrupted=was_interrupted(db, run))
+        elif status is Status.SUCCESS and not this_try and task_instance.try_number:
+            run = replace(run, started_at=task_instance.start_date)  # it inherits the marks that stood while it ran
         stamp = f"{last.id}" if this_try and last is not None else "first"
         return [replace(run, status=status, run_id=f"{run.run_id} as Airflow has it, {stamp}", faults=())]
 

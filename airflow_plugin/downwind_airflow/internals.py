@@ -433,12 +433,17 @@ class Metadata:
 
     def of_job(self, job: str, run_id: str | None) -> list[Any]:
         """A job's instances in one run, or in the runs that are under way."""
+        return self._of_job(job, self._ti.run_id == run_id if run_id else self._run.state.in_(["queued", "running"]))
+
+    def ended_of_job(self, job: str, since: datetime) -> list[Any]:
+        return self._of_job(job, self._ti.state.in_(ENDED) & (self._ti.updated_at >= since))
+
+    def _of_job(self, job: str, which: Any) -> list[Any]:
         ti, parts = self._ti, job.split(".")
         # Both parts of a job's name may have dots in them.
         splits = [
             (ti.dag_id == ".".join(parts[:i])) & (ti.task_id == ".".join(parts[i:])) for i in range(1, len(parts))
         ]
-        which = ti.run_id == run_id if run_id else self._run.state.in_(["queued", "running"])
         return list(self._session.scalars(select(ti).join(ti.dag_run).where(or_(*splits), which)).unique())
 
     def relatives(self, task_instance: Any, *, upstream: bool) -> set[str]:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from datetime import datetime
 from typing import Any
 
 from downwind.client.hosting import Host
-from downwind.client.rerunning import REQUEST_LIFE, still_owed
+from downwind.client.rerunning import REQUEST_LIFE, marks_left_by, still_owed
 from downwind.model.moment import now
 from downwind.store import catalog, dbt, reruns
 from downwind.store.reruns import Rerun, RerunState
+from downwind_airflow import endings
 from downwind_airflow.internals import ENDED, Metadata
 
 
@@ -25,6 +27,8 @@ def attend(host: Host, metadata: Metadata) -> None:
 
 
 def _start(host: Host, metadata: Metadata, request: Rerun, jobs: list[str]) -> tuple[RerunState, str]:
+    with host.read() as db:
+        marked_at = {(m.host_run, m.instance): m.left_at for m in marks_left_by(db, request.job) if m.left_at}
     found = [
         (task_instance, (run_id, instance))
         for job in jobs
@@ -40,13 +44,30 @@ def _start(host: Host, metadata: Metadata, request: Rerun, jobs: list[str]) -> t
         )
     if metadata.is_paused(dag_id := found[0][0].dag_id):
         return RerunState.REFUSED, f"The DAG {dag_id} is paused. Unpause it first."
+    host.drain()
+    # A task may have run since, in this run or a later one, with its report still in a worker's spool.
+    since = min(marked_at.values(), default=now())
+    endings.record(host, metadata, [ti for job in jobs for ti in metadata.ended_of_job(job, since)])
     owed = still_owed(host, request)
     ended = [task_instance for task_instance, run in found if task_instance.state in ENDED and run in owed]
     if not ended:
         return RerunState.STARTED, "It is already on its way."
+    # Airflow's state says nothing of a dbt task's models, so their marks stay until the task's own report arrives.
+    succeeded = (ti for job in jobs if job != request.job for ti in metadata.ended_of_job(job, since))
+    if waiting := [ti for ti in succeeded if _ran_after(ti, since) and endings.is_unreported(host, ti)]:
+        return (
+            RerunState.REFUSED,
+            f"Its task has since succeeded in {waiting[0].run_id}, and that report is still in a worker's spool. "
+            "If the spool is lost, clear the task in Airflow.",
+        )
     never_ran = {other.id: other for task_instance in ended for other in _never_ran_behind(metadata, task_instance)}
     metadata.clear([*ended, *(other for other in never_ran.values() if other not in ended)], request.actor)
     return RerunState.STARTED, f"Cleared in {', '.join(sorted({ti.run_id for ti in ended}))}."
+
+
+def _ran_after(task_instance: Any, instant: datetime) -> bool:
+    """Return whether a task began after the instant and succeeded. Marking it as a success does not count."""
+    return bool(task_instance.state == "success" and task_instance.start_date and task_instance.start_date > instant)
 
 
 def _never_ran_behind(metadata: Metadata, task_instance: Any) -> list[Any]:

@@ -37,4 +37,6 @@ def test_a_policy_stops_sql_that_is_known_and_finds_out_the_rest(make_airflow):
         ("policy", "main.public_late"),
         ("policy", "main.public_warned"),
     ]
-    assert "a policy refused its SQL" in airflow.downwind("status").stdout
+    assert airflow.downwind("status").stdout.count("a policy refused its SQL") == 2, "as an incident and in the plan"
+    left = airflow.downwind("recover", "--run")
+    assert (left.returncode, "policies.refused: A policy refuses it" in left.stdout) == (1, True), left.stdout

@@ -140,6 +140,7 @@ def _show_plan(plan: Sequence[Step], incidents: Sequence[Incident], *, hint: boo
     for number, step in enumerate(plan, 1):
         notes = [_WHY[step.why], *([f"partition {listed(step.partitions, 3)}"] if step.partitions else [])]
         notes += ["only appends, so a repeat may duplicate rows"] if step.appends and step.why == "inherited" else []
+        notes += [each.reason for each in incidents if each.job == step.job and each.reason and not each.recovered_at]
         if step.outputs_unknown:
             notes.append("some of its outputs are unknown" if step.writes else "its outputs are unknown")
         elif not step.writes and step.why != "check":

@@ -21,6 +21,7 @@ from downwind.governance import deprecation, policies
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, STAR, Flow, WriteMode
 from downwind.model.incident import WHOLE, Breach, MarkKind
+from downwind.model.moment import now
 from downwind.model.renaming import named_by_flows, rename_flows
 from downwind.model.run import JobFlow, Run, Status
 from downwind.model.verdict import PolicyBreach, Verdict
@@ -64,6 +65,12 @@ def review(db: Connection, config: Config, run: Run, verdict: Verdict, plan: Pla
         deprecations=tuple(deprecation.read_by([*certain, *others], config, deprecated)),
     )
     return with_override(verdict, controls.overrides_in_force(db, run.ended_at)) if coming else verdict
+
+
+def refusal(db: Connection, config: Config, job: str) -> str:
+    """Return why a policy refuses the SQL that the job last declared, or nothing if the job may run it."""
+    verdict = review(db, config, Run(job, Status.RUNNING, now()), Verdict(job)) if config.policies else Verdict(job)
+    return f"A policy refuses it: {describe_breaches(verdict.breaches, 'would put')}." if verdict.blocks else ""
 
 
 def after_runs(ledger: Ledger, runs: Collection[Run]) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from sqlalchemy import Connection
 
-from downwind.client import terrain
+from downwind.client import policing, terrain
 from downwind.client.actors import actor
 from downwind.client.hosting import LEASE, Host
 from downwind.client.overview import recovery_plan
@@ -53,6 +53,7 @@ def run_plan(host: Host, *, include_non_writers: bool, timeout: timedelta, reaso
     """The plan is made anew after each step, since a host starts some of the later ones by itself."""
     attempts: Counter[str] = Counter()
     while True:
+        host.drain()
         with host.read() as db:
             plan = recovery_plan(terrain.of_all_marks(db, host.source.current(db)))
         if (step := next((each for each in plan if attempts[each.job] < _MOST_ATTEMPTS), None)) is None:
@@ -69,19 +70,25 @@ def run_plan(host: Host, *, include_non_writers: bool, timeout: timedelta, reaso
 def still_owed(host: Host, request: reruns.Rerun) -> set[tuple[str, str]]:
     """Those of its runs that the host has not rebuilt by itself since the plan was made.
 
-    Ask this after the host's own state: a success is recorded here first, so one that ends in between is not missed.
+    First record each ending that the host knows of and the store lacks, since its report may wait in another
+    machine's spool. Ask this after reading the host's state, so that a success that ends in between is not missed.
     """
+    host.drain()
     with host.read() as db:
-        return {(mark.host_run, mark.instance) for mark in _left_by(db, request.job)} & set(request.runs)
+        return {(mark.host_run, mark.instance) for mark in marks_left_by(db, request.job)} & set(request.runs)
 
 
-def _left_by(db: Connection, job: str) -> list[Mark]:
+def marks_left_by(db: Connection, job: str) -> list[Mark]:
     return marks.near(db, (), filter(None, [catalog.job_id(db, job)]))
 
 
 def _obstacle(host: Host, step: Step, *, include_non_writers: bool) -> str:
     if not step.host:
         return "No orchestrator reports this job. Run it yourself."
+    with host.read() as db:
+        refusal = policing.refusal(db, host.source.current(db), step.job)
+    if refusal:
+        return f"{refusal} Mend its SQL and run it from its orchestrator, or override it."
     if not step.writes and not include_non_writers:
         return "It writes nothing that Downwind can see, so repeating it may repeat a side effect. Add --all to run it."
     partitions = step.partitions or (None,)
@@ -119,7 +126,7 @@ def _rerun(host: Host, step: Step, timeout: timedelta, reason: str) -> Iterator[
 
 def _ending(host: Host, step: Step, started: datetime) -> Progress | None:
     with host.read() as db:
-        standing = _left_by(db, step.job)
+        standing = marks_left_by(db, step.job)
         last = events.last_of_job(db, step.job, started)
     if not standing:
         return Progress(step.job, Result.REBUILT)

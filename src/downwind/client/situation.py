@@ -13,6 +13,7 @@ from sqlalchemy import Connection
 
 from downwind.client.consumers import all_consumers, reads_of
 from downwind.client.overview import Affected, overview
+from downwind.client.policing import refusal
 from downwind.client.terrain import of_all_marks
 from downwind.config.service import TIERS, Tier
 from downwind.config.settings import Config
@@ -142,7 +143,8 @@ def situation(db: Connection, config: Config) -> Situation:
         _done(db, [each.id for each in found.incidents], {step.job for step in found.plan}),
         found.overrides,
         ailments,
-        frozenset(job.verdict.job for job in jobs if job.verdict.action is Action.BLOCK and not job.verdict.override),
+        frozenset(job.verdict.job for job in jobs if job.verdict.action is Action.BLOCK and not job.verdict.override)
+        | {step.job for step in found.plan if refusal(db, config, step.job)},
     )
 
 
