@@ -1,7 +1,4 @@
-"""A password and an email address, wherever a task may have one.
-
-A PIVOT value without an alias is left out: it is the name of a column in the warehouse, and is stored as one.
-"""
+"""A password and an email address, wherever a task may have one."""
 
 import re
 
@@ -28,6 +25,7 @@ SQL = [
     ("duckdb", f"CREATE TABLE u AS FROM read_csv('https://{EMAIL}:{PASSWORD}@files.example/a.csv?k={PASSWORD}')"),
     ("duckdb", f"CREATE SECRET (TYPE s3, SECRET '{PASSWORD}'); ATTACH 'postgres://me:{PASSWORD}@db/x' AS x"),
     ("duckdb", f"CREATE TABLE v AS FROM postgres_scan('password={PASSWORD} user={EMAIL}', 'public', 's')"),
+    ("duckdb", f"CREATE TABLE x AS PIVOT s ON who IN ('{PASSWORD}') USING sum(n)"),
     ("duckdb", f"CREATE TABLE w AS PIVOT s ON who IN ('{EMAIL}' AS ada) USING sum(n)"),
     ("duckdb", f"COPY s TO 's3://lake/out/email={EMAIL}/a.parquet'"),
     ("duckdb", f"COPY s TO 's3://lake/exports/{EMAIL}.csv'"),

@@ -127,7 +127,8 @@ def resolve_scripts(warehouse: Warehouse, scripts: Sequence[str], columns_of: Co
         if columns is not None or dataset == dataset.undated()
     )
     answer = Assembled(tuple(flows), tuple(schemas), lineage.problems)
-    return Resolution(warehouse, tuple(scripts), known, answer, withheld=lineage.withheld)
+    withheld = lineage.withheld or any("://" in table.name for table in known)  # a URL was taken for a table's name
+    return Resolution(warehouse, tuple(scripts), known, answer, withheld=withheld)
 
 
 def _creates(flow: Flow) -> bool:

@@ -17,7 +17,7 @@ _MORE = """
     others outfile owner parquet partitions password path perform plpgsql policy prepare program purge raise rebuild
     record refresh reindex release repeat reset restart restore restrict resultset return role routine rule savepoint
     schedule search_path second serializable server shallow sql stdin stdout stream streaming swap synonym tables task
-    terminated to tran transaction transfer trigger try type undrop unload until uri uris user vacuum variable verbose
+    terminated throw to tran transaction transfer trigger try type undrop unload until uri uris user vacuum variable verbose
     while without work year zone zorder
 """
 

@@ -14,8 +14,10 @@ from types import MappingProxyType
 
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, STAR, Edge, EdgeKind
+from downwind.model.renaming import named_by_flows, rename_flows
 from downwind.sql.dialects import lexis_of
 from downwind.sql.lineage import Lineage
+from downwind.sql.secrets import without_credentials
 from downwind.sql.text import WITHHELD
 from downwind.sql.vocabulary import WORD, Vocabulary
 
@@ -24,6 +26,7 @@ Columns = Mapping[str, str]
 # The resolver numbers unnamed and repeated columns, and table functions have columns of their own.
 _GENERATED_NAME = re.compile(r"_col_\d+|seq|key|path|index|value|this|name|ordinality|unnest|\*")
 _REPEATED_NAME = re.compile(r"(.+)[_:]\d")
+_USER_OR_QUERY = re.compile(r"(?<=://)[^/]*@|\?.*")
 _ENUM_VALUES = re.compile(r"\b((?:enum\d*|set)\s*\()(.*)\)", re.IGNORECASE)
 
 
@@ -75,8 +78,11 @@ def redact_lineage(
         )
         for flow in lineage.flows
     )
+    renames = {dataset: _without_url_secrets(dataset) for dataset in (*named_by_flows(flows), *lineage.schemas)}
+    renames = {old: new for old, new in renames.items() if old != new}
+    flows = rename_flows(flows, renames) if renames else flows
     schemas = {
-        dataset: {name: _redact_type(kind, withheld_words) for name, kind in columns.items()}
+        renames.get(dataset, dataset): {name: _redact_type(kind, withheld_words) for name, kind in columns.items()}
         if columns and all(map(is_name, columns))
         else None
         for dataset, columns in lineage.schemas.items()
@@ -93,6 +99,13 @@ def _names_used(lineage: Lineage) -> Iterator[tuple[Dataset, str]]:
                 yield from ((edge.source.dataset, name) for name in (*edge.field.split("."), *edge.excluded) if name)
     for dataset, columns in lineage.schemas.items():
         yield from ((dataset, name) for name in columns or ())
+
+
+def _without_url_secrets(dataset: Dataset) -> Dataset:
+    """A URL in quotes may have been taken for the name of a table."""
+    if "://" not in dataset.name:
+        return dataset
+    return dataset._replace(name=_USER_OR_QUERY.sub("", without_credentials(dataset.name)))
 
 
 def _redact_edge(edge: Edge, is_name: Callable[[str], bool]) -> Edge:

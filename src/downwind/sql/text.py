@@ -31,6 +31,7 @@ _ALWAYS_TRUE = re.compile(
     r"(\b(?:where|and|or|on|not)\b[\s(]*+)(\d+|'\d+')\s*+=\s*+(\d+|'\d+')(?=\s*+(?:$|[;)])|\s++[a-z])", re.IGNORECASE
 )
 _KEPT_ONE = "_kept_one_"
+_APOSTROPHE = re.compile(r"((?<![\w'])'[^'\n]*\w)'(?=[^\W\d_])")
 _PLAIN_STRING = re.compile(r"(?<![\w&])'([^'\\]*+)'(?!')")
 _PREFIX = re.compile(r"(?<![\w$])(?:n?q|[nebxr]|rb|br|u&|_utf8\w*|_binary|_latin1)\Z", re.IGNORECASE)
 _BRACKET = re.compile(r"[(\[{]|[)\]}]")
@@ -104,6 +105,8 @@ class Script:
         self._unbalanced = False
         self.doubtful = False  # strings and code may have been taken for each other
         self.masked = "".join(self._pieces())
+        if self._unbalanced:
+            self._mask_again_without_apostrophes()
         # Each double-quoted name that may be a string, in lower case, and whether it stands only where values do.
         self.loose: dict[str, bool] = {}
         if dialect in ("sqlite", None) and '"' in self.masked:
@@ -114,6 +117,12 @@ class Script:
                 if self.written[number][0] == '"' and name != WITHHELD:
                     self.loose[name] = as_value and self.loose.get(name, True)
             self.masked = with_qualifiers_as_names(self.masked)
+
+    def _mask_again_without_apostrophes(self) -> None:
+        """After an unescaped apostrophe, as in 'O'Brien', the inside of every later string would pass for code."""
+        if (escaped := _APOSTROPHE.sub(r"\1''", self._sql)) != self._sql:
+            self._sql, self.quoted, self.written, self._unbalanced = escaped, [], [], False
+            self.masked = "".join(self._pieces())
 
     def _pieces(self) -> Iterator[str]:
         sql, search = self._sql, self._syntax.opener.search

@@ -67,7 +67,7 @@ class Vocabulary:
         may_be_strings = self.dialect in _DOUBLE_QUOTES_MAY_BE_STRINGS
         doubted = set(in_double_quotes) if may_be_strings else set()
         for node in tree.find_all(exp.Identifier, exp.Var, exp.Literal):
-            if (name := node.name.lower()) not in quoted:
+            if (name := node.name.lower()) not in quoted or _is_made_by_pivot(node):
                 continue
             column = node.parent if type(node.parent) is exp.Column and len(node.parent.parts) == 1 else None
             if id(node) in values or (name in in_double_quotes and not node.args.get("quoted")):
@@ -92,7 +92,9 @@ class Vocabulary:
         others = used - self._names - keywords_of(self.dialect)
         if others and len(masked) <= _LONGEST_SECOND_PARSE and not script.doubtful:
             with suppress(UnfollowedError, RecursionError):
-                self.add_parsed(script, masked, parse(script, masked)[0])
+                # The parser also accepts a lone expression, such as `password=x` from the end of a broken URL.
+                if not isinstance(tree := parse(script, masked)[0], (exp.Condition, exp.Alias)):
+                    self.add_parsed(script, masked, tree)
         self._quoted_columns.clear()
 
 
@@ -113,6 +115,11 @@ def _values(tree: exp.Expr) -> Iterator[exp.Expr]:
             parts = () if node.find(exp.Func) else node.iter_expressions()
         for part in parts:
             yield from part.find_all(exp.Identifier, exp.Var, exp.Literal)
+
+
+def _is_made_by_pivot(node: exp.Expr) -> bool:
+    """The parser names a PIVOT's columns after its values."""
+    return node.arg_key == "columns" and isinstance(node.parent, exp.Pivot)
 
 
 def _is_written_column(column: exp.Expr) -> bool:

@@ -1,0 +1,83 @@
+"""No value in random SQL reaches the bytes of the store or the spool, by any way in."""
+
+import os
+from dataclasses import replace
+
+import pytest
+from tests.faults.planted import leaks
+from tests.faults.plantings import KNOWN, NUMBER, STATEMENTS, scripts
+from tests.faults.tasks import host_of, rows, run_of
+
+import downwind
+from downwind.client.assembly import Activity, Statement
+from downwind.exchange import history
+from downwind.exchange.query_log import Query
+from downwind.model.flow import Warehouse
+from downwind.model.run import Status
+
+ROUNDS = int(os.environ.get("EXAMPLES", "2"))
+# Its table is unknown, so the whole script is stored with it, to be resolved again.
+VAGUE = "INSERT INTO later SELECT * FROM other"
+
+
+def found_in(paths):
+    return leaks(*(path.read_bytes().replace(NUMBER.encode(), b"planted") for path in paths))
+
+
+def test_recorded_runs_leave_none_in_the_store(sqlite_store, tmp_path, caplog):
+    with downwind.connect(sqlite_store, config={}) as client:
+        client.record("create", sql=KNOWN)
+        for number, (dialect, sql) in enumerate(scripts(1, ROUNDS * len(STATEMENTS))):
+            client.record(f"job{number}", sql=[sql, VAGUE], dialect=dialect)
+    assert len(rows(sqlite_store)["dw_scripts"]) > ROUNDS * len(STATEMENTS)
+    assert found_in(tmp_path.glob("store.db*")) == leaks(caplog.text) == []
+
+
+def test_spooled_runs_leave_none_in_the_spool(tmp_path):
+    host = host_of(tmp_path / "away" / "store.db", in_task=True)
+    for dialect, sql in scripts(2, ROUNDS * len(STATEMENTS)):
+        found = host.assemble(Activity(tuple(Statement(Warehouse(dialect=dialect), s) for s in (KNOWN, sql, VAGUE))))
+        assert leaks(found.problems) == []
+        host.spool.add(replace(run_of("job", Status.FAILED), flows=found.flows, schemas=found.schemas))
+    assert len(spooled := host.spool.waiting()) == ROUNDS * len(STATEMENTS)
+    assert found_in(spooled) == []
+
+
+def test_queries_that_differ_only_in_a_double_quoted_value_have_one_fingerprint(sqlite_store):
+    host = host_of(sqlite_store)
+    blank = Query(*[""] * len(Query._fields))._replace(at=None, calls=1, user="ana")
+    queries = [blank._replace(sql=f'SELECT a FROM s WHERE b = "{value}"') for value in ("gold", "silver")]
+    assert history.record(host, queries, Warehouse(dialect="sqlite"), lambda _: None).reads == 1
+    host.close()
+    (row,) = rows(sqlite_store)["dw_usage"]
+    assert ", 2, " in row
+
+
+@pytest.mark.parametrize(
+    ("sql", "stored"),
+    [
+        ("DELETE FROM t WHERE day < '2020-01-01' AND n = 5", "DELETE FROM t WHERE day < ? AND n = ?"),
+        ("DELETE FROM t WHERE TRUE", "DELETE FROM t WHERE TRUE"),
+        ("DELETE FROM t WHERE 7 = 7 AND 'a' = 'a'", "DELETE FROM t WHERE 1=1 AND 1=1"),
+        ("DELETE FROM t WHERE 1 = 2 OR n + 1 = 1 OR 1 = 1 + n", "DELETE FROM t WHERE ? = ? OR n + ? = ? OR ? = ? + n"),
+        ('UPDATE t SET "At" = now() WHERE job = "orders"', 'UPDATE t SET "At" = now() WHERE job = "?"'),
+    ],
+)
+def test_stored_sql_keeps_its_shape(tmp_path, sql, stored):
+    host = host_of(tmp_path / "away" / "store.db", in_task=True)
+    assert host.assemble(Activity((Statement(Warehouse(dialect="postgres"), sql),))).flows[0].sql == stored
+
+
+def test_a_pivoted_column_that_the_warehouse_has_is_a_name(sqlite_store):
+    host = host_of(sqlite_store)
+    sql = "INSERT INTO wide BY NAME SELECT * FROM (PIVOT s ON tier IN ('gold') USING sum(n) GROUP BY id)"
+
+    def filled():
+        (flow,) = host.assemble(Activity((Statement(Warehouse(dialect="duckdb"), sql),))).flows
+        return {edge.target.name for edge in flow.edges if edge.source.name == "n"}
+
+    assert filled() == {"*"}
+    with downwind.connect(sqlite_store, config={}) as client:
+        client.record("create", sql="CREATE TABLE wide (id int, gold int)")
+    assert filled() == {"gold"}
+    host.close()
