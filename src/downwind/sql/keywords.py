@@ -11,14 +11,14 @@ _MORE = """
     abort action add after always analyse append assert atomic attach before buffers bulk call caller cascade cascaded
     catalog catch checkpoint clone close collect columns committed compression concurrently conflict continue
     credentials csv cursor data day deallocate declare deep deferred delimited delimiter diagnostics directory discard
-    disk do dumpfile dynamic each elseif elsif every exception exchange exclusive exec exit export extension fields
-    file files flow foreach gzip header hour identified if immediate incremental infile inpath isolation json leave
-    let level lines local location login loop mask matched maxerror minute month no nothing notice nulls open orc
-    others outfile owner parquet partitions password path perform plpgsql policy prepare program purge raise rebuild
-    record refresh reindex release repeat reset restart restore restrict resultset return role routine rule savepoint
-    schedule search_path second serializable server shallow sql stdin stdout stream streaming swap synonym tables task
-    terminated throw to tran transaction transfer trigger try type undrop unload until uri uris user vacuum variable verbose
-    while without work year zone zorder
+    disk do dumpfile dynamic each elseif elsif every exception exchange exclusive exec exit export extension fields file
+    files flow foreach gzip header hour identified if immediate incremental infile inpath isolation json leave let level
+    lines local location login loop mask matched maxerror minute month no nothing notice nulls open orc others outfile
+    owner parquet partitions password path perform plpgsql policy prepare program purge raise rebuild record refresh
+    reindex release repeat reset restart restore restrict resultset return role routine rule savepoint schedule
+    search_path second serializable server shallow sql stdin stdout stream streaming swap synonym tables task terminated
+    throw to tran transaction transfer trigger try type undrop unload until uri uris user vacuum variable verbose while
+    without work year zone zorder
 """
 
 
