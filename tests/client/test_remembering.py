@@ -29,7 +29,9 @@ def daily(number):
 def parsed(monkeypatch):
     """The scripts that have been parsed in order to be recorded."""
     seen = []
-    monkeypatch.setattr(assembly, "resolve_scripts", lambda *given: seen.append(given[1]) or resolve_scripts(*given))
+    monkeypatch.setattr(
+        assembly, "resolve_scripts", lambda *given, **more: seen.append(given[1]) or resolve_scripts(*given, **more)
+    )
     return seen
 
 

@@ -37,6 +37,7 @@ class Activity:
     frames: frozenset[Dataset] = frozenset()  # what the SQL reads as tables, and are the task's own variables
     handed: tuple[Flow, ...] = ()  # other jobs' queries, whose rows its code was given
     dates: tuple[datetime, ...] = ()  # those that its SQL may have been rendered with, other than today's
+    uncalled_routines: bool = False  # the SQL is source code, so a routine's body counts even if nothing calls it
 
 
 class Assembled(NamedTuple):
@@ -72,7 +73,7 @@ def assemble(
     for warehouse in dict.fromkeys(statement.warehouse for statement in activity.statements):
         scripts = [each.sql for each in activity.statements if each.warehouse == warehouse]
         if (found := recall(warehouse, scripts) if recall else None) is None:
-            fresh.append(resolve_scripts(warehouse, scripts, columns_of))
+            fresh.append(resolve_scripts(warehouse, scripts, columns_of, uncalled_routines=activity.uncalled_routines))
             found = fresh[-1].answer
         flows += found.flows
         schemas += found.schemas
@@ -86,7 +87,9 @@ def assemble(
     return Assembled(distinct, tuple(schemas), tuple(problems), tuple(fresh))
 
 
-def resolve_scripts(warehouse: Warehouse, scripts: Sequence[str], columns_of: ColumnsOf) -> Resolution:
+def resolve_scripts(
+    warehouse: Warehouse, scripts: Sequence[str], columns_of: ColumnsOf, *, uncalled_routines: bool = False
+) -> Resolution:
     from downwind.sql import resolve  # sqlglot is slow to import, and a verdict does not need it
     from downwind.sql.dialects import dialect_named
     from downwind.sql.redaction import redact_sql
@@ -111,6 +114,7 @@ def resolve_scripts(warehouse: Warehouse, scripts: Sequence[str], columns_of: Co
         later_schemas=warehouse.later_schemas.split(),
         columns_of=asked,
         vocabulary=vocabulary,
+        uncalled_routines=uncalled_routines,
     )
     flows = [_open_to_later_columns(_reading_itself(_undated(flow)), known) for flow in lineage.flows]
     unknown = {dataset for dataset, columns in known.items() if columns is None}

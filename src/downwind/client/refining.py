@@ -31,7 +31,7 @@ def _refined(db: Connection, flow: Flow, recipe: Recipe) -> tuple[Flow, Assemble
     """Stored SQL has lost its values, and some of those name things. It is trusted only if it gives the old answer."""
 
     def resolved(unknown: Collection[Dataset]) -> Assembled:
-        activity = Activity(tuple(Statement(recipe.warehouse, sql) for sql in recipe.scripts))
+        activity = Activity(tuple(Statement(recipe.warehouse, sql) for sql in recipe.scripts), uncalled_routines=True)
         return assemble(activity, lambda table: None if table in unknown else catalog.schemas(db, [table]).get(table))
 
     then, now = resolved(recipe.unknown), resolved(())

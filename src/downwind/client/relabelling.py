@@ -106,7 +106,7 @@ def _flows(unit: Unit | None, walk: Walk, beyond: Beyond, *, after: bool) -> lis
 
     parsed = unit.parsed
     statements = tuple(Statement(Warehouse(dialect=unit.dialect), sql) for sql in parsed.rendered.scripts)
-    flows = list(assemble(Activity(statements), columns_of).flows)
+    flows = list(assemble(Activity(statements, uncalled_routines=True), columns_of).flows)
     if parsed.opaque and unit.is_model:
         sources = frozenset(Dataset(RESULT.namespace, key_of(name)) for name in parsed.reads)
         flows = [Flow(RESULT, sources=sources, opaque=parsed.opaque)]

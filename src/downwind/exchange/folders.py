@@ -68,4 +68,6 @@ def declarations(
         name = re.sub(r"\W", "_", path.stem)
         opening = f"CREATE TABLE {'_' * name[0].isdigit()}{name} AS\n" if models and path in queries else ""
         job = path.relative_to(root).as_posix() if root.is_dir() else path.name
-        yield Declaration(Job(job), Activity(tuple(Statement(warehouse, opening + sql) for sql in found)))
+        yield Declaration(
+            Job(job), Activity(tuple(Statement(warehouse, opening + sql) for sql in found), uncalled_routines=True)
+        )

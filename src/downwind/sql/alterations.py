@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from downwind.model.dataset import Dataset
 from downwind.model.flow import WriteMode
 from downwind.sql.definitions import column_definitions, column_type, fill
 from downwind.sql.dialects import RENAME_MOVES
 from downwind.sql.embedded import follow
+from downwind.sql.harmless import is_harmless_action
 from downwind.sql.ledger import TEMPORARY, Vacated, Write
 from downwind.sql.parsing import UnfollowedError
 from downwind.sql.statement import Statement
-from downwind.sql.text import NAME, PART, bracketed, pattern, split_list
+from downwind.sql.text import NAME, PART, STRING, bracketed, pattern, split_list
 
 _NOT_A_COLUMN = (
     r"(?!(?:constraint|primary|foreign|unique|index|key|check|(?:if (?:not )?exists )?partition|row access|search|tag"
-    r"|clustering|projection|period|all row|default|fulltext|spatial|feature|data metric)\b)"
+    r"|clustering|projection|period|all row|default|fulltext|spatial|feature|data metric|subpartition|row filter"
+    r"|system versioning|supplemental log|(?:compound )?sortkey|distkey|diststyle|order by|setting|ttl)\b)"
 )
 
 
@@ -52,8 +55,10 @@ def rename(statement: Statement, old: Dataset, name: list[tuple[str, bool]]) -> 
 
 
 def rename_tables(statement: Statement, found: re.Match[str]) -> None:
-    for old, new in pattern(rf"({NAME}) (?:to|as) ({NAME})").findall(found["pairs"]):
-        rename(statement, statement.dataset(old), statement.script.parts(new))
+    for item in split_list(found["pairs"]):
+        if not (pair := pattern(rf"({NAME}) (?:to|as) ({NAME})(?: on cluster \S+)?").fullmatch(item)):
+            raise UnfollowedError("this form of RENAME is not understood")
+        rename(statement, statement.dataset(pair[1]), statement.script.parts(pair[2]))
 
 
 def exchange_tables(statement: Statement, found: re.Match[str]) -> None:
@@ -76,6 +81,8 @@ def sp_rename(statement: Statement, found: re.Match[str]) -> None:
         _rename_column(statement, statement.session.dataset(old[:-1]), old[-1][0].lower(), new[-1][0].lower())
     elif kind == "object":
         rename(statement, statement.session.dataset(old), new[-1:])
+    elif kind not in ("index", "statistics", "userdatatype"):
+        raise UnfollowedError("this form of sp_rename is not understood")
 
 
 def alter(statement: Statement, found: re.Match[str]) -> None:
@@ -89,12 +96,16 @@ def alter(statement: Statement, found: re.Match[str]) -> None:
         action = item
         if word := pattern(r"(add|drop|alter|modify|change|rename|set|unset|swap|owner|replace)\b").match(action):
             verb = word[1]
-        elif verb.lower() in ("add", "drop"):  # one verb may govern a list
+        elif verb and not (is_harmless_action(item) and (verb.lower() not in ("add", "drop") or "=" in item)):
+            # One verb may govern a list.
             action = f"{verb} {item}"
         for source, apply in _ACTIONS:
             if details := pattern(source).match(action):
                 apply(statement, table, details)
                 break
+        else:
+            if not is_harmless_action(action):
+                raise UnfollowedError("it alters the table in a way that is not understood")
 
 
 def _edit(statement: Statement, table: Dataset, edit: Callable[[dict[str, str]], dict[str, str] | None]) -> None:
@@ -128,8 +139,17 @@ def _drop(statement: Statement, table: Dataset, found: re.Match[str]) -> None:
 
 def _retype(statement: Statement, table: Dataset, found: re.Match[str]) -> None:
     name, kind = statement.script.column(found[1]), column_type(statement, pattern(r" using\b").split(found[2])[0])
+    if using := pattern(r"\busing\b(.+)").search(found[2]):
+        relation = follow(statement, f"SELECT {using[1]} FROM {_table_name(statement)}")
+        statement.sources = []
+        if any(origin.source.name != name for origin in relation.everything()):
+            statement.write(table, WriteMode.MERGE, [(name, relation.everything())])
     moved = pattern(rf"\b(?:first|after {PART})$").search(found[2])
     _edit(statement, table, lambda columns: None if moved else columns | {name: kind or columns.get(name, "")})
+
+
+def _table_name(statement: Statement) -> str:
+    return str(pattern(rf"\btable (?:if exists )?(?:only )?({NAME})").findall(statement.text)[0])
 
 
 def _rename_column(statement: Statement, table: Dataset, old: str, new: str) -> None:
@@ -161,6 +181,19 @@ def _set_schema(statement: Statement, table: Dataset, found: re.Match[str]) -> N
     rename(statement, table, [*statement.script.parts(found[1]), (table.name.rpartition(".")[2], False)])
 
 
+def _modify_columns(statement: Statement, table: Dataset, found: re.Match[str]) -> None:
+    """Follow `MODIFY (a type, b NOT NULL)`."""
+    for name, kind in column_definitions(statement, bracketed(found[1])[0]).items():
+        if not pattern(r"$|(?:set|drop|unset|column)\b").match(kind) and name != "column":
+            _edit(statement, table, partial(dict, **{name: kind}))
+
+
+def _relocate(statement: Statement, table: Dataset, found: re.Match[str]) -> None:
+    """The table, or a partition of it, now shows other files."""
+    files = statement.read(statement.session.file(statement.script.content(found[2])))
+    statement.write(table, WriteMode.MERGE if found[1] else WriteMode.VIEW, files.items)
+
+
 def _refuse(statement: Statement, table: Dataset, found: re.Match[str]) -> None:
     raise UnfollowedError("it redefines the table in a way that is not understood")
 
@@ -178,10 +211,12 @@ _ACTIONS: list[tuple[str, Callable[[Statement, Dataset, re.Match[str]], None]]] 
     (rf"(?:exchange|replace|attach) partition\b(?! {NAME} for\b).*\b(?:with table|from) ({NAME})", _take_rows),
     (rf"(?:append from|attach partition|inherit) ({NAME})", _take_rows),
     (rf"(?:switch|move partition)\b.*?\bto (?:table )?({NAME})", _give_rows),
-    (r"(?:drop|truncate|detach) (?:if exists )?partition\b|refresh$", _rows_change),
+    (r"(?:drop|truncate|detach) (?:if exists )?(?:sub)?partitions?\b(?! field\b)|refresh\b", _rows_change),
+    (rf"(partition ?\([^()]*\) ?)?set location ({STRING})", _relocate),
+    (r"(?:alter|modify) ?(\(.*)", _modify_columns),
     (r"replace columns\b|modify query\b", _refuse),
     (rf"add\b(?>(?: columns?\b)?) ?{_NOT_A_COLUMN}(?:if not exists )?(.+)", _add),
     (rf"drop\b(?>(?: columns?\b)?) ?{_NOT_A_COLUMN}(?:if exists )?(.+)", _drop),
     (rf"(?:alter|modify)(?>(?: column\b)?) {_NOT_A_COLUMN}({PART}) "
-     r"(?:(?:set data )?type |(?!set\b|drop\b|add\b|unset\b|by\b))(.+)", _retype),
+     r"(?:(?:set data )?type |(?!(?:set|drop|add|unset|by|reset|restart|sync)\b))(.+)", _retype),
 ]  # fmt: skip

@@ -46,6 +46,7 @@ def analyze_sql(
     session = Session(
         dialect, DEFAULT_NAMESPACE, database, default, given.columns_of, reads_catalogs=True, refuses=True
     )
+    session.tables_matching = given.tables_matching
     run(session, sql)
     return lineage_of(session)
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import count
 from typing import NamedTuple
 
 from downwind.sql.batches import separate
-from downwind.sql.dialects import TSQL
+from downwind.sql.dialects import HIVE, SINGLE_DECLARES, TSQL
+from downwind.sql.routines import DEFINITION, MEMBER, PACKAGES, STATEMENT_START, find_body
 from downwind.sql.text import NAME, PART, STRING, Script, flatten, pattern
 
 
@@ -15,22 +17,24 @@ class Step(NamedTuple):
     """A statement. A condition reads `CONDITION <expression>`, and a routine's header `ROUTINE <header>`."""
 
     text: str
-    certain: bool  # it runs whenever the script does
+    certain: bool  # it runs whenever its script or its routine does
     in_block: bool
     position: int  # a loop's steps come twice, so that what one pass leaves reaches the next
+    body: tuple[Step, ...] | None = None  # a routine's statements, if they are SQL
+    is_unclosed: bool = False  # the body's end was not found, so it may have taken in later statements
 
 
-_ROUTINE = r"(?:create|alter|replace)\b[^()]{0,120}?\b(?:proc|procedure|function|trigger|macro|task|pipe|package)\b"
 _CONTROL = pattern(
     r"(?:begin|end|if|els\w*|when|case|exception|loop|while|for|foreach|forall|repeat|until|declare)\b"
-    rf"|<<|\w+ ?:(?![:=])|{_ROUTINE}"
+    rf"|<<|\w+ ?:(?![:=])|{DEFINITION}"
 )
-_NOT_A_ROUTINE = pattern(r"\b(?:table(?! function)|view|index|schema|sequence|type|stream)\b")
 _CLIENT_LINES = re.compile(r"^[ \t]*(?:go(?:[ \t]+\d+)?[ \t]*\r?$|\\(?!copy\b)[a-z].*)", re.IGNORECASE | re.MULTILINE)
 _CLIENT_COPY = re.compile(r"^[ \t]*\\(copy\b.*)", re.MULTILINE)
 _HAS_GO = re.compile(r"\n[ \t]*[Gg][Oo]\b")
 _LOOKS_LIKE_TSQL = pattern(r"\bdeclare @|\bset nocount\b|\bobject_id ?\(|\binto #")
-_STATEMENT_WORDS = pattern(r"(?:select|with|insert|update|delete|merge|create|drop|alter|truncate|set|call|exec\w*)\b")
+_ENDS_DECLARATIONS = pattern(rf"{STATEMENT_START}|(?:open|fetch|move|close|commit|return|(?:load|export) data)\b")
+_RETURNS = pattern(r"return\b(?! next\b| query\b)|goto\b")
+_LEAVES = pattern(r"(?:leave|exit)\b")
 _KEYWORD = pattern(r"\b(?:case|end|then|when|do|loop)\b")
 _PREFIXES = {
     "label": pattern(r"(?:<< ?\w+ ?>>|\w+ ?:(?![:=])) ?"),
@@ -46,20 +50,18 @@ _PREFIXES = {
     "exception": pattern(r"exception\b ?"),
     "loop": pattern(r"(?:loop|repeat)\b ?"),
     "while": pattern(r"while\b ?"),
-    "for": pattern(rf"for(?:each)? ({PART})(?: ?, ?{PART})* (?:in|as)\b ?(?:reverse |array |{PART} cursor for )?"),
+    "for": pattern(
+        rf"for(?:each)? ({PART}(?: ?, ?{PART})*)(?: slice \d+)? (?:in|as)\b ?(?:reverse |array |{PART} cursor for )?"
+    ),
     "forall": pattern(r"forall .*?(?=\b(?:insert|update|delete|merge)\b)"),
     "declare": pattern(r"declare\b ?(?!@)"),
-    "routine": pattern(_ROUTINE),
+    "routine": pattern(DEFINITION),
+    "member": pattern(MEMBER),
+    "timing": pattern(r"(?:before|after|instead of) (?:statement|each row) is\b ?"),
 }
-_BODY = pattern(
-    rf"(?<!execute\s)\b(?:as|is)\b ?(?!caller\b|owner\b|self\b)|(?=\bbegin\b|\breturn (?:\(|select\b)"
-    r"|(?<=row\s)(?:insert|update|delete|set|call)\b)"
-    rf"|(?<=\))\s*(?={_STATEMENT_WORDS.pattern})(?!set\b|with\b|exec)"
-)
 _HANDLER = pattern(r"(?:continue|exit) handler for .*?(?=\b(?:begin|set|insert|update|rollback|select)\b|$)")
 _LANGUAGE = pattern(r"\blanguage (?!sql\b|plpgsql\b)\w+")
 _BODY_STRING = pattern(rf"({STRING})")
-_CURSOR = pattern(rf"{NAME} (?:\w+ ){{0,3}}cursor\b")
 
 
 def steps_of(script: Script) -> list[Step]:
@@ -68,35 +70,77 @@ def steps_of(script: Script) -> list[Step]:
         masked = _CLIENT_LINES.sub(";GO;", _CLIENT_COPY.sub(r"\1;", masked))
     masked = " ".join(masked.split())  # indentation is much of most SQL, and every later pass would pay for it
     tsql = script.dialect in TSQL or (script.dialect is None and bool(_LOOKS_LIKE_TSQL.search(masked)))
-    splitter = _Splitter(tsql)
+    splitter = _Splitter(script.dialect, tsql, count())
     for chunk in masked.split(";"):
         for piece in separate(chunk) if tsql else [chunk]:
-            splitter.take(piece.strip().removeprefix("/").lstrip())
+            if piece.lstrip().startswith("/") or piece.strip().lower() == "go":
+                splitter.end_batch()
+            if (text := piece.strip().removeprefix("/").lstrip()) and text.lower() != "go":
+                splitter.take(text)
+    splitter.end_routine(is_unclosed=not tsql)
     return splitter.steps
 
 
 class _Splitter:
-    def __init__(self, tsql: bool) -> None:
+    """Collects the steps of a script, or of one routine's body."""
+
+    def __init__(self, dialect: str | None, tsql: bool, positions: Iterator[int]) -> None:
         self.steps: list[Step] = []
-        self._tsql = tsql
+        self._dialect, self._tsql, self._positions = dialect, tsql, positions
         self._blocks: list[bool] = []  # for each open block, whether it surely runs
         self._loop: tuple[int, int] | None = None  # the outermost loop's depth and first step
-        self._pending = ""  # a T-SQL IF or WHILE, or a routine, that waits for its body
+        self._pending = ""  # a T-SQL IF or WHILE, or a handler, that waits for its body
         self._declaring = False
-        self._in_procedure = False  # a T-SQL procedure runs to the end of its batch
+        self._may_have_returned = False
+        self._body: _Splitter | None = None  # of the routine that the last step defines
+        self._kind = self._name = ""  # of the routine whose body this is
+        self._closer = ""  # what ends this body, if not its first statement or block: `)` or `end`
 
     def take(self, text: str) -> None:
-        if text.lower() == "go":
-            self._in_procedure = False
-        elif text and (self._declaring or _CONTROL.match(text)):
+        if self._body and self._tsql and self._body.is_followed_by(text):
+            self.end_routine()
+        if self._body:
+            self._continue_routine(text)
+        elif self._declaring or self._closer == "end" or _CONTROL.match(text):
             self._peel(text)
         elif text:
             self._emit(text)
             self._pending = ""
 
+    def is_followed_by(self, text: str) -> bool:
+        """Return whether a statement cannot be part of this T-SQL body, which otherwise runs to the next GO."""
+        call = pattern(rf"exec\w* ({NAME})").match(text)
+        calls_itself = call and call[1].lower().rpartition(".")[2] == self._name.lower().rpartition(".")[2]
+        return bool(_PREFIXES["routine"].match(text) or (calls_itself and not (self._blocks or self._pending)))
+
+    def end_batch(self) -> None:
+        self.end_routine()
+        self._may_have_returned = False
+
+    def end_routine(self, *, is_unclosed: bool = False) -> None:
+        body, self._body = self._body, None
+        if body is None:
+            return
+        body.end_routine(is_unclosed=is_unclosed)
+        members = [step for step in body.steps if step.text.startswith("ROUTINE ") and body._kind in PACKAGES]
+        own = tuple(step for step in body.steps if step not in members)
+        self.steps[-1] = self.steps[-1]._replace(body=own, is_unclosed=is_unclosed)
+        self.steps += members
+
+    def _continue_routine(self, text: str) -> None:
+        body = self._body
+        assert body
+        if body._closer == ")" and text.count(")") > text.count("("):
+            text, body._closer = text[: text.rindex(")")].strip(), ""
+        body.take(text)
+        if not (self._tsql or body._blocks or body._declaring or body._body or body._closer):
+            self.end_routine()
+
     def _emit(self, text: str, *, certain: bool = True) -> None:
-        certain = certain and all(self._blocks) and not (self._pending or self._in_procedure)
-        self.steps.append(Step(text, certain, bool(self._blocks or self._declaring), len(self.steps)))
+        certain = certain and all(self._blocks) and not (self._pending or self._may_have_returned)
+        self.steps.append(Step(text, certain, bool(self._blocks or self._declaring), next(self._positions)))
+        if not certain and (_RETURNS.match(text) or (self._loop is None and _LEAVES.match(text))):
+            self._may_have_returned = True
 
     def _open(self, *, certain: bool, loop: bool = False) -> None:
         if (loop or self._pending == "while") and self._loop is None:
@@ -105,6 +149,8 @@ class _Splitter:
         self._pending, self._declaring = "", False
 
     def _close(self) -> None:
+        if not self._blocks:
+            self._declaring, self._closer = False, ""
         del self._blocks[-1:]
         if self._loop and self._loop[0] >= len(self._blocks):
             self.steps += self.steps[self._loop[1] :]
@@ -117,7 +163,7 @@ class _Splitter:
             after = self._prefix(kind, found, text, flat) if found else None
             if after is None:
                 rest = text[at:]
-                declares = self._declaring and not _STATEMENT_WORDS.match(rest)
+                declares = self._declaring and not _ENDS_DECLARATIONS.match(rest)
                 self._emit(f"DECLARE {rest}" if declares else rest)
                 if not declares:
                     self._pending, self._declaring = "", False
@@ -130,7 +176,7 @@ class _Splitter:
         match kind:
             case "transaction":
                 return None
-            case "begin" if found.start() == 0 and end == len(text) and not self._tsql:
+            case "begin" if found.start() == 0 and end == len(text) and not (self._tsql or self._declaring):
                 return None
             case "begin" | "catch":
                 self._open(certain=kind == "begin")
@@ -154,11 +200,16 @@ class _Splitter:
                 if handler := _HANDLER.match(flat, end):
                     self._pending = "handler" if handler.end() < len(text) else ""
                     return handler.end()
-                if _CURSOR.match(flat, end) and not self._blocks:
+                if self._dialect in SINGLE_DECLARES or self._tsql:
                     return None
                 self._declaring = True
-            case "routine":
-                return None if _NOT_A_ROUTINE.search(found[0]) else self._routine(found, text, flat)
+            case "member" if not self._declaring:
+                return None
+            case "routine" | "member":
+                self._define(found, text, flat)
+                return len(text)
+            case "timing":
+                self._declaring = True
         return end
 
     def _header(self, kind: str, found: re.Match[str], text: str, flat: str) -> int | None:
@@ -172,32 +223,44 @@ class _Splitter:
         subject = text[found.end() : stop.start()].strip()
         if kind == "for":
             self._emit(f"EACH {text[found.start(1) : found.end(1)]} := {subject}")
-            subject = text[found.start(1) : found.end(1)]
+            subject = text[found.start(1) : found.end(1)].replace(",", " AND ")
         if subject:
             self._emit(f"CONDITION {subject}", certain=False)
         return stop.start() if word == "case" else stop.end()
 
-    def _routine(self, found: re.Match[str], text: str, flat: str) -> int:
-        body = _BODY.search(flat, found.end())
-        header = text[found.end() : body.start() if body else len(text)]
-        self._emit(f"ROUTINE {header}")
-        if body is None or _LANGUAGE.search(flat):
-            return len(text)
-        self._pending, self._in_procedure = "routine", self._tsql
-        if string := _BODY_STRING.match(text, body.end()):
-            self._emit(f"DO {string[1]}")
-            self._pending = ""
-            return len(text)
-        rest = text[body.end() :].strip()
-        if rest and not (
-            _CONTROL.match(rest) or _STATEMENT_WORDS.match(rest) or pattern(r"copy\b|return\b").match(rest)
-        ):
-            if rest[0] == "(" or not pattern(r"\bprocedure\b|\breturn\b").search(flat, 0, body.start()):
-                self._emit(f"RETURN {rest}")
-                self._pending = ""
-                return len(text)
-            self._declaring = True
-        return body.end()
+    def _define(self, found: re.Match[str], text: str, flat: str) -> None:
+        """Add a routine's header as a step, and start on its body."""
+        kind = found["kind"].lower()
+        kind = "procedure" if kind == "proc" else kind
+        start = find_body(kind, flat, found.end())
+        header, code = (text[found.end() : start.start()], text[start.end() :].strip()) if start else ("", "")
+        if start is None and not found[0].lower().startswith("create"):
+            if found.re is _PREFIXES["routine"]:  # ALTER changes only its settings
+                self._emit(text[found.start() :])
+            return
+        header = header or text[found.end() :]
+        self._emit(f"ROUTINE {kind} {self._name + '.' if self._kind in PACKAGES else ''}{header}")
+        self._pending = ""
+        string = _BODY_STRING.match(code)
+        is_foreign = _LANGUAGE.search(flat if string else header) or (string and self._dialect in HIVE)
+        if start is None or is_foreign or pattern(r"nothing$|external name\b|language\b").match(code):
+            return
+        body = self._body = _Splitter(self._dialect, self._tsql, self._positions)
+        name = pattern(NAME).match(header)
+        body._kind, body._name = kind, name[0] if name else ""
+        is_oracle_function = pattern(r"\breturn\b").search(flatten(header))
+        if string:
+            code = f"DO {string[1]}"
+        elif start[0].lower().startswith("compound"):
+            body._declaring, body._closer = True, "end"
+        elif code.startswith("(") and (kind == "rule" or code.count("(") > code.count(")")):
+            code, body._closer = code[1:].strip(), ")"
+        elif code and not (_CONTROL.match(code) or _ENDS_DECLARATIONS.match(code)):
+            if kind in ("function", "macro") and not is_oracle_function:
+                code = f"RETURN {code}"
+            else:
+                body._declaring = kind in ("function", "procedure", *PACKAGES) and not self._tsql
+        self._continue_routine(code)
 
 
 def _outside_case(flat: str, start: int, words: tuple[str, ...]) -> Iterator[re.Match[str]]:

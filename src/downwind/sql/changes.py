@@ -10,7 +10,7 @@ from downwind.model.dataset import Dataset
 from downwind.model.flow import STAR, EdgeKind, WriteMode
 from downwind.sql.dialects import SHORT_INSERTS, TSQL
 from downwind.sql.expressions import value_of, values_of
-from downwind.sql.origins import CONSTANT, Rows, Value, unite, unnamed
+from downwind.sql.origins import COMPUTING, CONSTANT, Rows, Value, along, unite, unnamed
 from downwind.sql.parsing import UnfollowedError
 from downwind.sql.projections import project
 from downwind.sql.relations import Item, Relation, align, leading, pool
@@ -18,6 +18,7 @@ from downwind.sql.scopes import Scope, Source
 from downwind.sql.sources import alias_columns, attach, name_of
 from downwind.sql.statement import Statement
 from downwind.sql.table_functions import files_named
+from downwind.sql.variables import remember
 
 
 def inserted(
@@ -38,6 +39,23 @@ def inserted(
     if not slots:
         return relation.items, True
     return list(zip(slots, align([(name, CONSTANT) for name in slots], relation), strict=True)), False
+
+
+def truth_of(node: exp.Expr | None) -> bool | None:
+    """Return the value that a condition has for every row, or None if it has no such value."""
+    if isinstance(node, exp.Boolean):
+        return bool(node.this)
+    if isinstance(node, (exp.Where, exp.Paren)):
+        return truth_of(node.this)
+    if isinstance(node, exp.Not):
+        return None if (inner := truth_of(node.this)) is None else not inner
+    if isinstance(node, (exp.And, exp.Or)):
+        values, deciding = set(map(truth_of, node.flatten())), isinstance(node, exp.Or)
+        return deciding if deciding in values else None if None in values else not deciding
+    if isinstance(node, (exp.EQ, exp.NEQ, exp.Is)) and not node.args.get("negate"):
+        left, right = truth_of(node.this), truth_of(node.expression)
+        return None if left is None or right is None else (left == right) != isinstance(node, exp.NEQ)
+    return None
 
 
 def _target(node: exp.Expr, scope: Scope) -> Dataset:
@@ -77,6 +95,8 @@ def _insert_from(node: exp.Expr, relation: Relation, scope: Scope) -> Relation:
         mode = WriteMode.MERGE if partition else WriteMode.REPLACE
     if str(args.get("alternative")).lower() == "replace" or args.get("where") or args.get("using"):
         mode = WriteMode.MERGE
+    if args.get("where") and truth_of(args["where"]) and not partition:
+        mode = WriteMode.REPLACE
     own = Source(table.alias_or_name.lower(), statement.session.table(target), target.name.lower())
     scope.add(own)
     scope.rows.inherited.append(relation.rows)
@@ -138,6 +158,9 @@ def _assignments(nodes: Sequence[exp.Expr], scope: Scope) -> list[tuple[exp.Expr
         if not isinstance(node, exp.EQ):
             raise UnfollowedError("one of its assignments is not understood")
         if isinstance(left, exp.Parameter):
+            remember(scope.statement, left.name.lower(), Relation([("", value_of(right, scope))], scope.rows))
+            if isinstance(right, exp.EQ):  # T-SQL's SET @variable = column = value
+                found.append((right.this, value_of(right.expression, scope)))
             continue
         if not isinstance(left, exp.Tuple):
             found.append((left.unnest(), value_of(right, scope)))
@@ -212,6 +235,9 @@ def _update(node: exp.Expr, scope: Scope) -> Relation:
     groups: dict[Source, list[Item]] = {}
     for left, value in _assignments(node.expressions, scope):
         parts, name = _assigned_parts(left), _assigned_name(left, scope)
+        if name == "row" and scope.statement.dialect == "oracle":  # SET ROW = record
+            groups.setdefault(own, []).append((STAR, frozenset(along(value, COMPUTING))))
+            continue
         holders = scope.named(parts[:-1]) if parts[1:] else [s for s in joined if s.relation.get(name) is not None]
         groups.setdefault(holders[0] if joined and holders else own, []).append((name, value))
     for source, items in groups.items():
@@ -230,9 +256,8 @@ def _delete(node: exp.Expr, scope: Scope) -> Relation:
     changed = [_changed(table, scope, using if table is targets[0] else []) for table in targets]
     _filter(node, scope)
     whole = changed[0].relation is scope.statement.session.table(changed[0].relation.base or _target(targets[0], scope))
-    partial = (
-        any(args.get(key) for key in ("where", "limit")) or len(scope.sources) > 1 or targets[0].args.get("partition")
-    )
+    filtered = args.get("where") and not truth_of(args["where"])
+    partial = filtered or args.get("limit") or len(scope.sources) > 1 or targets[0].args.get("partition")
     for source in changed:
         _write(source, WriteMode.EMPTY if whole and not partial else WriteMode.MERGE, [], scope)
     return _returned(node, changed[0], scope)
@@ -259,8 +284,20 @@ def _merge(node: exp.Expr, scope: Scope) -> Relation:
         scope.rows.add(EdgeKind.FILTER, values_of(conditions, visible))
         if isinstance(then, (exp.Insert, exp.Update)):
             items += _merged(then, own.relation, new, visible)
-    _write(own, WriteMode.MERGE, items, scope)
+    whole = own.relation.base is not None and own.relation is statement.session.table(own.relation.base)
+    mode = WriteMode.MERGE
+    if whole and _deletes_all_old_rows(node):
+        mode = WriteMode.REPLACE if items else WriteMode.EMPTY
+    _write(own, mode, items, scope)
     return _returned(node, own, scope)
+
+
+def _deletes_all_old_rows(merge: exp.Expr) -> bool:
+    """Recognise `ON FALSE WHEN NOT MATCHED BY SOURCE THEN DELETE`."""
+    first = next((when for when in merge.args["whens"].expressions if when.args.get("source")), None)
+    if first is None or truth_of(merge.args.get("on")) is not False or first.args["then"].name.lower() != "delete":
+        return False
+    return not first.args.get("condition") or bool(truth_of(first.args["condition"]))
 
 
 def _merged(action: exp.Expr, target: Relation, incoming: Relation, scope: Scope) -> list[Item]:

@@ -20,7 +20,7 @@ _COMPARISON = pattern(
     rf"(?P<left>{_LITERAL}) ?(?P<operator><>|[<>!=]?=|[<>]) ?(?P<right>{_LITERAL})(?![\w.])(?! ?[-+*/%|&^:<>=\[])"
 )
 _LONE_NUMBER = pattern(rf"(?P<before>\bwhere\b[\s(]*+)(?P<number>{_NUMBER}){_END}")
-_REMOVES_ROWS = re.compile(r"delete|replace", re.IGNORECASE)
+_REMOVES_ROWS = re.compile(r"delete|replace\s+where", re.IGNORECASE)
 _OPERATORS = {
     **dict.fromkeys(("=", "=="), operator.eq),
     **dict.fromkeys(("<>", "!="), operator.ne),
@@ -48,7 +48,8 @@ def fold_constant_conditions(script: Script, masked: str) -> str:
 
 def constant_condition_values(script: Script) -> list[str]:
     """Return the TRUE, FALSE and NULL keywords that the script has once its constant conditions are folded."""
-    return pattern(r"\b(?:true|false|null)\b").findall(fold_constant_conditions(script, script.masked))
+    folded = fold_constant_conditions(script, script.masked)
+    return [] if folded == script.masked else pattern(r"\b(?:true|false|null)\b").findall(folded)
 
 
 def _compare(script: Script, found: re.Match[str]) -> str:

@@ -10,6 +10,7 @@ from downwind.model.flow import STAR, WriteMode
 from downwind.sql.dialects import MYSQL
 from downwind.sql.embedded import query
 from downwind.sql.origins import CONSTANT, Value
+from downwind.sql.parsing import UnfollowedError
 from downwind.sql.relations import Item, Relation
 from downwind.sql.statement import Statement
 from downwind.sql.text import NAME, PART, STRING, bracketed, flatten, pattern, split_list
@@ -28,6 +29,20 @@ _COPIED = pattern(rf"(?:(?:deep|shallow) )?(?:clone|copy|as copy of|as clone of)
 _MODEL = pattern(rf"(?:like|as|partition of) ({NAME})")
 _LOCATION = pattern(rf"\b(?:location|external_location|uris|path|filename)\b ?=? ?[\[(]? ?({STRING}|@[^\s,)]+)")
 _ENGINE_LOCATION = pattern(rf"\bengine ?= ?(?:s3|url|hdfs|s3queue) ?\( ?({STRING})")
+_NO_DATA = pattern(r"\bwith no data$")
+_SELECT = pattern(r"\bselect\b")
+# What is left of a CREATE TABLE that has no query, and says that the table has rows after all.
+_UNREAD_SOURCE = pattern(
+    rf"(?<!\bvalues\s)\bfrom\b|\b(?:clone|flow|server)\b|\bas {NAME} ?\(|\busing (?:jdbc|template|org\.|com\.)"
+    r"|\bstored by\b(?! iceberg\b)|\bengine ?= ?(?:distributed|merge|buffer|dictionary|kafka|rabbitmq|nats|mysql"
+    r"|postgresql|materializedpostgresql|sqlite|mongodb|redis|jdbc|odbc|hive|iceberg\w*|deltalake|hudi|azure\w+"
+    r"|federated|connect|mrg_myisam)\b"
+)
+_AFTER_NAME = pattern(
+    r"(?: ?(?:\*|cascade(?: constraints)?|restrict|purge|force|sync|no delay|all|preserve table|on cluster \S+"
+    r"|(?:restart|continue) identity|(?:drop|reuse)(?: all)? storage|(?:preserve|purge) materialized view log"
+    r"|immediate|(?:no)?wait(?: \d+)?|settings\b.*|(?:with ?\( ?)?partitions?\b.*))*"
+)
 _CONSTRAINT = pattern(
     r"(?:constraint|primary key|foreign key|period for)\b"
     r"|(?:unique|check|exclude)\b ?(?:\(|key\b|index\b|using\b|nulls\b|\w*clustered\b)"
@@ -85,17 +100,23 @@ def create(statement: Statement, found: re.Match[str]) -> None:
     options, body = (rest[: start.start()], rest[start.end() :]) if start else (rest, "")
     if not body and _BRACKETED_QUERY.match(rest):
         options, body = "", rest
+    if "materialized" in words and (to := pattern(rf"(?:refresh\b.*?\b)?to ({NAME})").match(options)):
+        destination = to[1]
     if "recursive" in words:
         own = found["name"].rpartition(".")[2]
         listed = ", ".join(map(statement.script.quote_name, columns))
         body = f"WITH RECURSIVE {own} ({listed}) AS ({body}) SELECT * FROM {own}"
     relation, mode = _content(statement, words, options, body, columns)
     if relation is not None and destination:  # ClickHouse's view that feeds another table
-        statement.write(statement.dataset(destination), WriteMode.APPEND, relation.items, relation.rows)
+        replaces = pattern(r"\brefresh\b(?!.*\bappend\b)").search(statement.text.removesuffix(body))
+        mode = WriteMode.REPLACE if replaces else WriteMode.APPEND
+        statement.write(statement.dataset(destination), mode, relation.items, relation.rows)
         return
     temporary = bool(words & {"temp", "temporary", "volatile"}) or found["name"].startswith("@")
     target = statement.session.create(statement.script.parts(found["name"]), temporary=temporary)
     if relation is None:
+        if not words & {"table"} or _UNREAD_SOURCE.search(flatten(options)) or _SELECT.search(options):
+            raise UnfollowedError("it fills the table in a way that is not understood")
         _create_empty(statement, target, columns | _more_columns(statement, options, columns), bool(found["lazily"]))
     else:
         fill(statement, target, mode, relation, columns, lazily=bool(found["lazily"]))
@@ -111,7 +132,9 @@ def _content(
         if trailer := _TRAILER.search(body, tail):
             body = body[: trailer.start()]
         return query(statement, body), mode
-    copied = _COPIED.match(options) or (live and pattern(rf".*?\b(?:for|on table|on view) ({NAME})").match(options))
+    copied = _COPIED.match(options) or (
+        live and pattern(rf".*?\b(?:for|on (?:\w+ )?table|on view) ({NAME})").match(options)
+    )
     if copied := copied or pattern(rf"as ({NAME}) with data").match(options):
         return statement.read(statement.dataset(copied[1])), mode
     external = bool(words & {"external", "foreign"}) or pattern(r"\busing\b|\bexternal_location\b").search(options)
@@ -186,8 +209,13 @@ def _type_of(statement: Statement, value: Value) -> str:
 
 
 def _listed(statement: Statement, masked: str) -> list[Dataset]:
-    names = (pattern(rf"(?:only )?({NAME})").match(item) for item in split_list(masked))
-    return [statement.dataset(name[1]) for name in names if name]
+    datasets = []
+    for item in split_list(masked):
+        name = pattern(rf"(?:only )?({NAME})").match(item)
+        if not (name and _AFTER_NAME.fullmatch(item, name.end())):
+            raise UnfollowedError("it has a clause that is not understood")
+        datasets.append(statement.dataset(name[1]))
+    return datasets
 
 
 def drop(statement: Statement, found: re.Match[str]) -> None:
@@ -205,5 +233,8 @@ def truncate(statement: Statement, found: re.Match[str]) -> None:
 
 
 def refresh(statement: Statement, found: re.Match[str]) -> None:
+    if _NO_DATA.search(statement.text):
+        statement.write(statement.dataset(found["name"]), WriteMode.EMPTY)
+        return
     statement.doubt("a refresh does not show the query that it runs")
     statement.write(statement.dataset(found["name"]), WriteMode.REPLACE)

@@ -69,6 +69,8 @@ RENAME_MOVES = MYSQL | {"snowflake", "hive", "clickhouse"}
 SHORT_INSERTS = POSTGRES | {None}
 # In a block, a variable hides a column of the same name, or clashes with it.
 VARIABLES_FIRST = POSTGRES | MYSQL
+# DECLARE is one statement, and does not start a list of declarations.
+SINGLE_DECLARES = MYSQL | HIVE | {"bigquery", "teradata", "trino"}
 
 
 def dialect_named(name: str | None) -> str | None:

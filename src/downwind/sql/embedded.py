@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable
 
+from downwind.sql.constant_conditions import fold_constant_conditions
 from downwind.sql.parsing import MAX_NESTING, LimitError, UnfollowedError, parse
 from downwind.sql.recovery import recover_query
 from downwind.sql.relations import Relation
@@ -20,7 +21,7 @@ def follow(statement: Statement, masked: str) -> Relation:
     """Raises UnfollowedError where it cannot."""
 
     def attempt() -> Relation:
-        tree, statement.parsed = parse(statement.script, masked.strip())
+        tree, statement.parsed = parse(statement.script, fold_constant_conditions(statement.script, masked.strip()))
         statement.lowered, statement.called = statement.parsed.lower(), {}
         if vocabulary := statement.session.vocabulary:
             vocabulary.add_parsed(statement.script, masked, tree)

@@ -8,6 +8,7 @@ from typing import Any
 from sqlglot import exp
 
 from downwind.model.flow import STAR, EdgeKind
+from downwind.sql.calls import Argument, call_routines, routines_named
 from downwind.sql.dialects import TSQL
 from downwind.sql.functions import SET_RETURNING, names_of
 from downwind.sql.origins import (
@@ -25,7 +26,7 @@ from downwind.sql.origins import (
     along,
     unite,
 )
-from downwind.sql.relations import Relation, pool
+from downwind.sql.relations import UNNAMED, Relation, pool
 from downwind.sql.scopes import Scope
 from downwind.sql.stars import matching_columns, star_items
 
@@ -125,6 +126,10 @@ def _call(node: exp.Expr, route: Route, scope: Scope) -> Steps:
     parts = children(node)
     if not names:
         return [(part, route) for part in parts]
+    if scope.statement.session.routines and (result := call_defined(node, min(names), scope)):
+        given = values_of(parts, scope)
+        passed = {origin.source for origin in given}
+        return [(given, route), (frozenset(o for o in result.chosen_value() if o.source not in passed), route)]
     if not SET_RETURNING.isdisjoint(names):
         scope.rows.add(EdgeKind.JOIN, values_of(parts, scope))
     if "count" in names:
@@ -132,6 +137,19 @@ def _call(node: exp.Expr, route: Route, scope: Scope) -> Steps:
     elif "date" in (spelt := "".join(names)) or "time" in spelt:
         return _dated(node, parts, route, scope)
     return [(part, route) for part in parts]
+
+
+def call_defined(node: exp.Expr, function: str, scope: Scope) -> Relation | None:
+    """Run a function that the script has defined, and return its result. Return None for any other function."""
+    statement = scope.statement
+    if not (routines := routines_named(statement.session, [function])):
+        return None
+    arguments = []
+    for part in node.expressions if isinstance(node, exp.Anonymous) else children(node):
+        name, given = (part.this.name.lower(), part.expression) if isinstance(part, exp.Kwarg) else ("", part)
+        value = Relation([(UNNAMED, value_of(given, scope))])
+        arguments.append(Argument(statement.keep(value)._replace(is_scalar=True), name))
+    return call_routines(statement, routines, arguments)
 
 
 def _dated(node: exp.Expr, parts: list[exp.Expr], route: Route, scope: Scope) -> Steps:
@@ -159,7 +177,12 @@ def _anonymous(node: exp.Expr, route: Route, scope: Scope) -> Steps:
     name, arguments = node.name.lower(), node.expressions
     if name == "values" and arguments and scope.named(["excluded"]):
         return [(scope.reference(["excluded", arguments[0].name.lower()])[0], route)]
-    steps = [*_call(node, route, scope), (scope.variable(f"{name}()"), route.computed(frozenset({name})))]
+    session = scope.statement.session
+    if name == "getvariable" and arguments and arguments[0].is_string:
+        return [(scope.variable(arguments[0].name.lower(), route.path), route.computed())]
+    if name in session.variables and name not in session.routines and len(arguments) == 1:  # a collection's element
+        return [(scope.variable(name, route.path), route.computed()), (arguments[0], route.computed(change=CHOSEN))]
+    steps = list(_call(node, route, scope))
     if name.startswith(("dictget", "dicthas", "joinget")) and arguments and arguments[0].is_string:
         table = scope.statement.read_named([(part, False) for part in arguments[0].name.split(".")])
         wanted = len(arguments) > 2 and arguments[1].is_string
@@ -292,6 +315,24 @@ def _array(node: exp.Expr, route: Route, scope: Scope) -> Steps:
     return _call(node, route, scope)
 
 
+def _array_of_rows(node: exp.Expr, route: Route, scope: Scope) -> Steps:
+    """ARRAY_AGG of a struct or of a whole row keeps the fields apart."""
+    element, keys = node.this, []
+    while isinstance(element, (exp.Limit, exp.Order, exp.IgnoreNulls, exp.RespectNulls)):
+        keys += [part for part in children(element) if part is not element.this]
+        element = element.this
+    value = value_of(element, scope) if isinstance(element, (exp.Column, exp.Struct)) else CONSTANT
+    if not any(origin.slot for origin in value):
+        return _call(node, route, scope)
+    names = names_of(node, scope.statement)
+    gathered = frozenset(
+        origin._replace(change=max(origin.change, AGGREGATED), functions=origin.functions | names, slot=slot)
+        for origin in value
+        for slot in [(ELEMENT, *origin.slot) if origin.slot else ()]
+    )
+    return [(gathered, route), *((key, route.computed(names, AGGREGATED)) for key in keys)]
+
+
 def _explode(node: exp.Expr, route: Route, scope: Scope) -> Steps:
     scope.rows.add(EdgeKind.JOIN, values_of(children(node), scope))
     return _call(node, route, scope)
@@ -319,7 +360,7 @@ def _variable(node: exp.Expr, route: Route, scope: Scope) -> Steps:
     name = node.name.lower()
     if name.isdecimal() and (isinstance(node, exp.PositionalColumn) or scope.statement.dialect == "snowflake"):
         return [(_at_position(scope.star(), name), route)]
-    return [(scope.variable(name), route.computed())]
+    return [(scope.variable(name, route.path), route.computed())]
 
 
 def _star(node: exp.Expr, route: Route, scope: Scope) -> Steps:
@@ -340,6 +381,7 @@ def _dynamic_name(node: exp.Expr, route: Route, scope: Scope) -> Iterator[tuple[
 _STEPS: dict[type[Any], Callable[[exp.Expr, Route, Scope], Steps]] = {
     exp.Anonymous: _anonymous,
     exp.Array: _array,
+    exp.ArrayAgg: _array_of_rows,
     exp.Bracket: _bracket,
     exp.Columns: _columns,
     exp.Dot: _dot,

@@ -26,6 +26,7 @@ TEMPORARY = "temporary"
 """The namespace of temporary tables, which keeps them apart from the real tables that they hide."""
 
 _KINDS = (EdgeKind.IDENTITY, EdgeKind.TRANSFORMATION, EdgeKind.TRANSFORMATION, EdgeKind.AGGREGATION, EdgeKind.FILTER)
+_FlowKey = tuple[tuple[int, ...], Dataset, bool]
 
 
 @dataclass(slots=True)
@@ -41,7 +42,7 @@ class Write:
     opaque: str = ""
     positional: bool = False
     sql: str = ""
-    statement: int = 0  # the same for each pass through a loop
+    statement: tuple[int, ...] = ()  # its number, after those of its callers; the same for each pass through a loop
     certain: bool = True  # false in a branch, a loop or a procedure, which may not have run
     creates: bool = False
     drops: bool = False
@@ -62,7 +63,7 @@ def flows_of(entries: list[Write | Vacated]) -> tuple[tuple[Flow, ...], set[Data
     writes = [entry for entry in entries if isinstance(entry, Write)]
     mentioned = {dataset for write in writes for dataset in (write.target, *write.sources)}
     contents = {dataset: Write(dataset, WriteMode.EMPTY) for dataset in mentioned if dataset.namespace == TEMPORARY}
-    flows: dict[tuple[int, Dataset, bool], Flow] = {}
+    flows: dict[_FlowKey, Flow] = {}
     for index, entry in enumerate(entries):
         if isinstance(entry, Vacated):
             continue
@@ -92,7 +93,7 @@ def _only_read(write: Write) -> Write:
     return replace(write, target=RESULT, columns={}, rows=write.rows | {EdgeKind.FILTER: used})
 
 
-def _keep(flows: dict[tuple[int, Dataset, bool], Flow], key: tuple[int, Dataset, bool], flow: Flow) -> None:
+def _keep(flows: dict[_FlowKey, Flow], key: _FlowKey, flow: Flow) -> None:
     if earlier := flows.get(key):
         flow = replace(
             flow,

@@ -41,7 +41,8 @@ def _order(edge: Edge) -> tuple[object, ...]:
 
 
 def lineage_of(session: Session) -> Lineage:
-    flows, working = flows_of(session.entries)
+    superseded = set(map(id, session.superseded))
+    flows, working = flows_of([entry for entry in session.entries if id(entry) not in superseded])
     read = {source for flow in flows for source in flow.sources} | (session.models - working)
     written = {flow.target for flow in flows} | (session.altered - working)
     return Lineage(

@@ -7,26 +7,41 @@ import re
 from downwind.model.flow import WriteMode
 from downwind.sql.changes import inserted
 from downwind.sql.definitions import fill
-from downwind.sql.dialects import MYSQL, TSQL
+from downwind.sql.dialects import MYSQL, POSTGRES, TSQL
 from downwind.sql.embedded import follow, query
+from downwind.sql.ledger import Write
 from downwind.sql.relations import Relation
-from downwind.sql.settings import assign, variable_name
 from downwind.sql.statement import Statement
-from downwind.sql.text import NAME, STRING, flatten, pattern, split_list
+from downwind.sql.text import NAME, PART, STRING, flatten, pattern, split_list
 from downwind.sql.transfers import place, unload
+from downwind.sql.variables import TARGET, assign, variable_name
 
+_ONLY_VARIABLES_IN_BLOCKS = POSTGRES | {"snowflake"}
 _CHANGE = pattern(r"\b(?:insert|merge|update|delete|replace|upsert)\b(?! ?\()")
 _OUTPUT_INTO = pattern(rf"\boutput\b.*?(\binto ({NAME}) ?(\( ?\))?)")
 _RETURNING_INTO = pattern(r"\breturn(?:ing)?\b.*?(\b(?:bulk collect )?into\b.*)")
 _INTO_FILE = pattern(rf"\binto (?:outfile|dumpfile|outfile s3) ({STRING})(?:(?!\bfrom\b).)*")
+_RECEIVER = rf"(?::?{NAME}(?![(\[])|{TARGET})"
 _INTO = pattern(
     rf"\b(?:bulk collect )?into (?P<modifiers>(?:(?:global|local|temp|temporary|unlogged|table|strict) )*)"
-    rf"(?P<names>:?{NAME}(?: ?, ?:?{NAME})*)"
+    rf"(?P<names>{_RECEIVER}(?: ?, ?{_RECEIVER})*)"
 )
-_ASSIGNED = pattern(r"(\bselect (?:top ?\(? ?\d* ?\)? )?|, ?)(@\w+) ?[+:]?=")
+_ASSIGNED = pattern(r"(\bselect (?:distinct )?(?:top(?: \d+| ?\( ?\)) ?)?|, ?)(@\w+) ?[-+*/:]?=")
+_RECORD_VALUES = pattern(rf"\bvalues (?!row\b):?({PART})(?: ?\([^()]*\))?(?= ?$| (?:returning|log)\b)")
+_STAR_VALUES = pattern(r"\bvalues ?\(((?:[^()]|\([^()]*\))*?\.\*(?:[^()]|\([^()]*\))*)\)(?! ?,)")
+_ERROR_LOG = pattern(rf"\blog errors into ({NAME})")
+_CURRENT_OF = pattern(rf"\bwhere current of ({PART})")
 
 
-def run_query(statement: Statement, _: re.Match[str]) -> None:
+def run_query(statement: Statement, found: re.Match[str]) -> None:
+    if log := _ERROR_LOG.search(statement.text) if statement.dialect in ("oracle", None) else None:
+        statement.text = statement.text[: log.start()] + "LOG ERRORS" + statement.text[log.end() :]
+        _run_with_error_log(statement, found, log[1])
+        return
+    if statement.session.variables:
+        statement.text = _RECORD_VALUES.sub(r"SELECT \1.*", statement.text)
+        statement.text = _STAR_VALUES.sub(r"SELECT \1", statement.text) if ".*" in statement.text else statement.text
+        statement.text = _CURRENT_OF.sub(r"WHERE \1.found", statement.text)
     text = statement.text
     lowered = text.lower()
     if "into" in lowered or "@" in lowered:
@@ -38,8 +53,19 @@ def run_query(statement: Statement, _: re.Match[str]) -> None:
             return
     written = len(statement.session.entries)
     relation = follow(statement, text)
-    if len(statement.session.entries) == written or (relation.items and not _CHANGE.search(flatten(text))):
+    own = (*statement.callers, statement.number)
+    has_written = any(getattr(entry, "statement", own) == own for entry in statement.session.entries[written:])
+    if not has_written or (relation.items and not _CHANGE.search(flatten(text))):
         statement.report(relation)
+
+
+def _run_with_error_log(statement: Statement, found: re.Match[str], table: str) -> None:
+    """Oracle's error table gets the rows that the target refuses."""
+    written = len(statement.session.entries)
+    run_query(statement, found)
+    for write in statement.session.entries[written:]:
+        if isinstance(write, Write):
+            statement.write(statement.dataset(table), WriteMode.APPEND, write.columns.items())
 
 
 def _change(statement: Statement, flat: str) -> None:
@@ -59,7 +85,7 @@ def _change(statement: Statement, flat: str) -> None:
 
 
 def _assign(statement: Statement, names: str, relation: Relation) -> None:
-    assign(statement, [variable_name(statement, name) for name in split_list(names)], relation)
+    assign(statement, split_list(names), relation)
 
 
 def _select_into(statement: Statement, flat: str) -> bool:
@@ -70,6 +96,7 @@ def _select_into(statement: Statement, flat: str) -> bool:
         relation = query(statement, text[: into.start()] + text[into.end() :])
         names, modifiers = into["names"], into["modifiers"].lower()
         declared = statement.dialect not in TSQL and variable_name(statement, names) in session.variables
+        declared = declared or (statement.step.in_block and statement.dialect in _ONLY_VARIABLES_IN_BLOCKS)
         if (
             declared
             or names[0] in "@:"

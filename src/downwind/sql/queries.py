@@ -15,10 +15,11 @@ from downwind.sql.origins import CONSTANT, Origin, Rows, Value, unite, unnamed
 from downwind.sql.parsing import UnfollowedError
 from downwind.sql.pivots import match_recognize, pivoted
 from downwind.sql.projections import project
-from downwind.sql.relations import GAP, Item, Relation, align, leading, pool
+from downwind.sql.relations import GAP, UNNAMED, Item, Relation, align, leading, pool
 from downwind.sql.scopes import Scope, Source
 from downwind.sql.sources import alias_columns, attach, attach_join, regroup
 from downwind.sql.text import STRING, Script, pattern
+from downwind.sql.variables import remember
 
 MAX_PASSES = 5000
 
@@ -72,6 +73,8 @@ def _select(node: exp.Expr, scope: Scope) -> Relation:
         _bind_scalars(scope)
     for window in args.get("windows") or ():
         scope.windows[window.name.lower()] = window
+    if ":=" in scope.statement.parsed:
+        _note_assignments(node, scope)
     items = project(node.expressions, scope)
     if args.get("exclude"):
         excluded = {column.name.lower() for column in args["exclude"]}
@@ -103,6 +106,14 @@ def _select(node: exp.Expr, scope: Scope) -> Relation:
         rows.add(EdgeKind.DISTINCT, _keys([on], items, scope) if on else pool(items))
     _order(node, relation, scope, limited=bool(distinct and distinct.args.get("on")))
     return relation
+
+
+def _note_assignments(node: exp.Expr, scope: Scope) -> None:
+    """Follow MySQL's `@name := value`. Any column can see the value, since it lasts into the next row."""
+    for part in (each for column in node.expressions for each in column.find_all(exp.PropertyEQ)):
+        if isinstance(part.this, exp.Parameter) and part.parent_select is node:
+            value = Relation([(UNNAMED, value_of(part.expression, scope))], scope.rows)
+            remember(scope.statement, part.this.name.lower(), value)
 
 
 def _type(node: exp.Expr, scope: Scope) -> str:

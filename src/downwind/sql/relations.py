@@ -7,6 +7,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from downwind.model.dataset import Dataset
 from downwind.model.flow import STAR, Column
 from downwind.sql.origins import (
+    CHOSEN,
     COMPUTING,
     CONSTANT,
     DIRECTLY,
@@ -74,6 +75,13 @@ class Relation:
         """All columns, as one value."""
         return unite(along((origin for _, value in self.items for origin in value), COMPUTING))
 
+    def choosers(self) -> Value:
+        """Return what decides the rows, as indirect origins of a value that is taken from those rows."""
+        return unite(along(self.rows.value() | self.order, Route(CHOSEN)))
+
+    def chosen_value(self) -> Value:
+        return self.everything() | self.choosers()
+
     def row(self) -> Value:
         """All columns, as a struct."""
         if self.element is not None:
@@ -88,6 +96,24 @@ class Relation:
         relation = Relation(items, self.rows, self.spare)
         relation.order, relation.base = self.order, self.base
         return relation
+
+    def fitted_to(self, names: Sequence[str]) -> Relation:
+        """Return the relation with exactly these columns, filled by position."""
+        values = align([(name, CONSTANT) for name in names], self)
+        return Relation(list(zip(names, values, strict=True)), self.rows)
+
+    @staticmethod
+    def combine(relations: Sequence[Relation]) -> Relation:
+        """Return a relation that may be any of these. Their positions hold only if their columns agree."""
+        shaped = [relation.items for relation in relations if relation.items]
+        if len({tuple(name for name, _ in items) for items in shaped}) == 1:
+            items = [(column[0][0], pool(column)) for column in zip(*shaped, strict=True)]
+        else:
+            items = list(by_name(item for items in shaped for item in items).items())
+            items = items if all(len(each) == 1 for each in shaped) else [GAP, *items, GAP]
+        combined = Relation(items, Rows(*(relation.rows for relation in relations)))
+        combined.spare = CONSTANT.union(*(relation.spare for relation in relations))
+        return combined
 
     def renamed(self, names: Sequence[str]) -> Relation:
         """With its first columns called `names`."""

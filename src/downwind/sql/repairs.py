@@ -36,7 +36,7 @@ _REPAIRS = [
         (r"\bwith ?\( ?(?:tablockx?|holdlock|nolock|rowlock|updlock|serializable|readpast)\b[^()]*\)", ""),
         (rf"\boption ?{_GROUP}", ""),
         (rf"\blog errors\b(?: into {NAME})?(?: ?{_GROUP})?(?: reject limit \w+)?", ""),
-        (r"\bwhere current of \w+", "WHERE TRUE"),
+        (r"\bwhere current of \w+", "WHERE NULL"),
         (r"\bwith (?:read only|(?:cascaded |local )?check option|no schema binding|ur)\b", ""),
         (r"\bformat (?:csv|tsv|tabseparated|json|parquet|native)\w*\s*$", "VALUES (NULL)"),
         (r"\bformat values\b", "VALUES"),

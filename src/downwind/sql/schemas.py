@@ -28,6 +28,15 @@ class GivenSchema:
             raise SqlError(_SHAPE)
         return columns
 
+    def tables_matching(self, wildcard: Dataset) -> list[Dataset]:
+        """Return the given tables that a name such as `d.events_*` stands for."""
+        prefix = wildcard.name.removesuffix("*")
+        starts = [prefix.lower().split(".", count)[-1] for count in range(len(self._defaults) + 1)]
+        names = (key.translate(_QUOTES) for key in self._exact)
+        ends = {name[len(start) :] for name in names for start in starts if name.lower().startswith(start)}
+        shards = [wildcard._replace(name=prefix + end) for end in sorted(ends) if "." not in end]
+        return [] if "*" in ends else [shard for shard in shards if self.columns_of(shard)]
+
     def _find(self, name: str) -> Mapping[str, str] | None:
         if self._folded is None:
             self._folded = {key.translate(_QUOTES).lower(): columns for key, columns in self._exact.items()}

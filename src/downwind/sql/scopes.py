@@ -9,8 +9,8 @@ from sqlglot import exp
 
 from downwind.model.flow import STAR
 from downwind.sql.dialects import ROW_VALUES, VARIABLES_FIRST
-from downwind.sql.origins import COMPUTING, CONSTANT, Rows, Value, along, either, unite, without
-from downwind.sql.relations import UNNAMED, Relation
+from downwind.sql.origins import COMPUTING, CONSTANT, DIRECTLY, MOVED, Route, Rows, Value, along, either, unite, without
+from downwind.sql.relations import UNNAMED, Relation, pool
 from downwind.sql.statement import Statement
 
 _ANYWHERE = frozenset({"default", "current_user", "session_user", "current_schema", "localtimestamp", "sysdate"})
@@ -172,12 +172,33 @@ class Scope:
                 return relation.row()
         return None
 
-    def variable(self, name: str) -> Value:
+    def variable(self, name: str, path: Sequence[str] = ()) -> Value:
+        """Return the value of a variable, or of the field at `path` in it."""
         reading = self.statement.session.variables.get(name)
         if reading is None:
             return CONSTANT
         relation = self.statement.recall(reading)
-        return relation.row() | relation.rows.value()
+        field = next(filter(None, path), "")
+        if field and (relation.get(field) is not None or relation.get(STAR)):
+            found = (relation.get(field) or CONSTANT) | relation.guess(field) | (relation.get(UNNAMED) or CONSTANT)
+            value = frozenset(along(found, Route(MOVED)))
+        elif reading.is_scalar:
+            # Only a struct that the script built has fields that can be told apart.
+            whole = pool(relation.items)
+            built = along((origin for origin in whole if origin.slot), DIRECTLY.taking(*path))
+            rest = along((origin for origin in whole if not (origin.slot and built)), COMPUTING)
+            value = frozenset(built + rest)
+        else:
+            value = relation.everything() if field else relation.row()
+        return value | relation.choosers()
+
+    def record(self, name: str) -> Relation | None:
+        """Return the columns of a variable, for `name.*` and for a FROM clause."""
+        reading = self.statement.session.variables.get(name)
+        if reading is None or self.known(name) is not None:
+            return None
+        relation = self.statement.recall(reading)
+        return Relation(relation.items, relation.rows, relation.spare or relation.everything())
 
     def named(self, qualifier: Sequence[str]) -> list[Source]:
         """The sources that a qualifier such as `orders` or `shop.orders` names."""
@@ -205,8 +226,14 @@ class Scope:
                 )
         if parts[-1] in ("nextval", "currval"):
             return CONSTANT, ()
-        if parts[0] in self.statement.session.variables and self.known(parts[0]) is None:
-            return self.variable(parts[0]), tuple(parts[1:])
+        variables = self.statement.session.variables
+        if parts[0] in variables and self.known(parts[0]) is None:
+            return self.variable(parts[0], parts[1:]), ()
+        if parts[1:] and parts[1] in variables and self.known(parts[0]) is None:
+            is_owner = parts[0] == "session" or parts[0] in self.statement.session.routines
+            if is_owner or not (column := self.column(parts[0], rows_too=False)):  # a package's, or a labelled block's
+                return self.variable(parts[1], parts[2:]), ()
+            return column, tuple(parts[1:])
         return self.column(parts[0], rows_too=False), tuple(parts[1:])
 
 

@@ -3,31 +3,32 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from downwind.errors import SqlError
-from downwind.sql import alterations, definitions, settings, transfers
-from downwind.sql.blocks import steps_of
+from downwind.sql import alterations, calls, definitions, settings, transfers, variables
+from downwind.sql.blocks import Step, steps_of
+from downwind.sql.calls import MAX_BODY_DEPTH
 from downwind.sql.dumps import without_repeated_rows
+from downwind.sql.harmless import is_harmless
 from downwind.sql.outputs import run_query
 from downwind.sql.parsing import MAX_LENGTH, LimitError, UnfollowedError, is_built_in
 from downwind.sql.queries import relation_of
-from downwind.sql.recovery import recover
+from downwind.sql.recovery import recover, recover_dynamic_query, write_opaquely
+from downwind.sql.routines import DEFINITION, STATEMENT_START
 from downwind.sql.session import Session
 from downwind.sql.statement import Statement
-from downwind.sql.text import NAME, PART, STRING, Script, flatten, pattern
+from downwind.sql.text import NAME, PART, STRING, Script, bracketed, flatten, pattern, split_list
 from downwind.sql.transfers import PLACE
 
-MAX_BODY_DEPTH = 8
 _STEP_WORDS = {"CONDITION": "IF", "EACH": "FOR"}
 _BUILT_IN = pattern(
     r"pg_|current_|set_?(?:config|val)|nextval|currval|lastval|txid_|to_reg|has_|inet_|gen_|uuid_|clock_"
 )
 _SHOWN_PAST_LIMIT = 10_000
 _IDENTIFIER = pattern(rf"\b(?:identifier|table) ?\( ?(?:({STRING})|[$:]?(\w+)) ?\)")
-_ARGUMENTS = pattern(r"\busing\b|,")
-_QUOTED_VALUE = pattern(rf"(\bformat ?\( ?{STRING}|\bquote(?:_literal|_nullable)? ?\()(?:[^()]|\([^()]*\))*")
+_STARTS_STATEMENT = pattern(rf" ?(?:{STATEMENT_START}|(?:begin|declare|values|table)\b)")
 _PLAIN_NAME = re.compile(r'(?:[\w$-]+|"[^".]+"|`[^`.]+`)(?:\.(?:[\w$-]+|"[^".]+"|`[^`.]+`))*')
 
 Handler = Callable[[Statement, re.Match[str]], None]
@@ -35,36 +36,44 @@ Handler = Callable[[Statement, re.Match[str]], None]
 
 def run(session: Session, sql: str) -> None:
     session.length = 0
-    _run(session, Script(sql, session.dialect), None)
-    session.guards.clear()
+    script = Script(sql, session.dialect)
+    _run(session, script, steps_of(script), None, True)
     session.local_variables.clear()
 
 
-def _run(session: Session, script: Script, parent: Statement | None, *, shown: bool = True) -> None:
-    numbers: dict[int, int] = {}
+def _run_inside(script: Script, steps: Sequence[Step], parent: Statement, shown: bool) -> None:
+    _run(parent.session, script, steps, parent, shown)
+
+
+def _run(session: Session, script: Script, steps: Sequence[Step], parent: Statement | None, shown: bool) -> None:
     session.withheld |= any(script.loose.values())
-    for step in steps_of(script):
-        if step.position not in numbers:
-            session.statements += 1
-            session.length += 0 if parent else len(step.text)
-            numbers[step.position] = session.statements
-        certain = step.certain and (parent is None or parent.certain)
-        if certain:
-            session.guards.clear()
-            session.defining = ""
+    outer_guards = len(session.guards)
+    for step in steps:
+        if (script, step.position) not in session.numbers:
+            session.numbers[script, step.position] = len(session.numbers) + 1
+            session.length += 0 if parent else _length(step)
+        if step.certain:
+            del session.guards[outer_guards:]
         if not step.in_block and parent is None:
             session.local_variables.clear()
         within = session.length <= MAX_LENGTH
         text = without_repeated_rows(step.text) if within else step.text
         told = text if within else text[:_SHOWN_PAST_LIMIT]
         sql = parent.sql if parent and not shown else script.strip(_as_written(told))
-        statement = Statement(session, script, text, sql, numbers[step.position], certain, relation_of)
-        statement.depth = parent.depth + 1 if parent else 0
+        number, certain = session.numbers[script, step.position], step.certain and (parent is None or parent.certain)
+        statement = Statement(session, script, step, text, sql, number, certain, relation_of, _run_inside, shown=shown)
+        if parent:
+            statement.depth, statement.callers = parent.depth + 1, (*parent.callers, parent.number)
         written = len(session.entries)
         _attempt(statement, parent)
         if session.vocabulary:
             unknown = statement.uses_unknown_table(session.entries[written:])
             session.vocabulary.end_statement(script, _as_written(told), has_unknown_table=unknown)
+    del session.guards[outer_guards:]
+
+
+def _length(step: Step) -> int:
+    return len(step.text) + sum(map(_length, step.body or ()))
 
 
 def _as_written(text: str) -> str:
@@ -79,6 +88,8 @@ def _attempt(statement: Statement, parent: Statement | None) -> None:
         if session.length > MAX_LENGTH:
             raise LimitError(f"its script is longer than {MAX_LENGTH:,} characters")
         _dispatch(statement)
+        if session.routines and statement.step.body is None:
+            calls.fire_triggers(statement, session.entries[written:])
         return
     except LimitError as error:
         if session.refuses:
@@ -99,11 +110,17 @@ def _attempt(statement: Statement, parent: Statement | None) -> None:
 def _dispatch(statement: Statement) -> None:
     if statement.dialect in ("snowflake", "databricks", "spark", None):
         statement.text = _IDENTIFIER.sub(lambda found: _spelt_out(statement, found), statement.text)
-    for source, handler in _KINDS:
+    if _handle(statement, _KINDS) or is_harmless(statement.text, statement.dialect) or _handle(statement, _CALLS):
+        return
+    raise UnfollowedError("it is of a kind that is not understood")
+
+
+def _handle(statement: Statement, kinds: Sequence[tuple[str, Handler]]) -> bool:
+    for source, handler in kinds:
         if found := pattern(source).match(statement.text):
             handler(statement, found)
-            return
-    raise UnfollowedError("it is of a kind that is not understood")
+            return True
+    return False
 
 
 def _spelt_out(statement: Statement, found: re.Match[str]) -> str:
@@ -113,10 +130,6 @@ def _spelt_out(statement: Statement, found: re.Match[str]) -> str:
     if not _PLAIN_NAME.fullmatch(name):
         return found[0]
     return ".".join(script.quote_name(part[1:-1]) if part[0] in '"`' else part for part in name.split("."))
-
-
-def _nothing(statement: Statement, found: re.Match[str]) -> None:
-    """It has no bearing on data."""
 
 
 def _again(statement: Statement, found: re.Match[str]) -> None:
@@ -129,36 +142,62 @@ def _again(statement: Statement, found: re.Match[str]) -> None:
 
 def _body(statement: Statement, found: re.Match[str]) -> None:
     """Code that is given whole in one string."""
-    script = statement.script
+    script, session = statement.script, statement.session
     if statement.depth >= MAX_BODY_DEPTH or pattern(r"\blanguage (?!plpgsql\b|sql\b)").search(statement.text):
         raise UnfollowedError("its body is not plain SQL")
-    body = Script(script.content(found["body"]), statement.dialect)
-    _run(statement.session, body, statement, shown=script.is_dollar_quoted(found["body"]))
+    if (script, found["body"]) not in session.bodies:
+        body = session.bodies[script, found["body"]] = Script(script.content(found["body"]), statement.dialect)
+        in_function = session.calls and session.calls[-1][0].header.kind == "function" and not statement.step.in_block
+        if in_function and ";" not in body.masked and not _STARTS_STATEMENT.match(body.masked):
+            body.masked = f"RETURN {body.masked}"
+    body = session.bodies[script, found["body"]]
+    _run(session, body, steps_of(body), statement, script.is_dollar_quoted(found["body"]))
 
 
 def _dynamic(statement: Statement, found: re.Match[str]) -> None:
     """The strings that it is built from may still name its tables."""
-    script, constants = statement.script, statement.session.constants
-    code = _QUOTED_VALUE.sub(r"\1", found["rest"])
-    arguments = _ARGUMENTS.search(flatten(code))
-    words = pattern(rf"{STRING}|\w+").findall(code[: arguments.start() if arguments else None])
-    pieces = [script.content(word) if word[0] == "'" else constants.get(word.lower(), "") for word in words]
-    inner = Script(" ? ".join(filter(None, pieces)), statement.dialect)
-    # A name that runs into a part that is not known is only the start of one.
-    masked = pattern(rf"{NAME}(?<=[._])(?: \?|%|$)|{NAME}\.(?= \?|%)").sub("?", inner.masked)
-    recover(replace(statement, script=inner), masked, "it runs SQL that is built at run time")
+    code = found["rest"]
+    if not statement.session.uncalled_routines and pattern(rf" ?{DEFINITION}").match(statement.known_text(code)):
+        return
+    relation, inner = recover_dynamic_query(statement, code)
+    write_opaquely(replace(statement, script=inner), inner.masked, relation)
+    into = pattern(r"\binto (?:strict )?(.*?)(?= using\b|$)").search(flatten(code))
+    for target in split_list(into[1]) if into else pattern(r"(@\w+) out(?:put)?\b").findall(code):
+        variables.remember(statement, variables.variable_name(statement, target), relation)
 
 
-def _call(statement: Statement, found: re.Match[str]) -> None:
-    if statement.script.column(found["name"]) not in statement.session.routines:
-        raise UnfollowedError("it calls a procedure, whose body is not seen")
+def _prepare(statement: Statement, found: re.Match[str]) -> None:
+    """A query log shows only the PREPARE for each run of a prepared statement, so the statement counts here."""
+    statement.session.prepared.add(statement.script.column(found["name"]))
+    _again(statement, found)
+
+
+def _prepare_text(statement: Statement, found: re.Match[str]) -> None:
+    name = statement.script.column(found["name"])
+    statement.session.constants[name] = statement.known_text(found["rest"])
+    _dynamic(statement, found)
+
+
+def _execute(statement: Statement, found: re.Match[str]) -> None:
+    """EXECUTE runs a procedure, a prepared statement, or the text in a variable."""
+    session, name = statement.session, statement.script.column(found["name"]).lstrip("@")
+    is_text = name in session.constants or name in session.variables
+    (_dynamic if is_text and name not in session.routines else calls.call)(statement, found)
+
+
+def _method(statement: Statement, found: re.Match[str]) -> None:
+    """A collection's EXTEND, DELETE and TRIM add no values to it."""
+    if statement.script.column(found["owner"]) not in statement.session.variables:
+        calls.call(statement, found)
 
 
 def _select_call(statement: Statement, found: re.Match[str]) -> None:
     """PostgreSQL runs a stored function with a bare SELECT."""
     name = statement.script.column(found["name"])
     own = statement.dialect == "postgres" and not _BUILT_IN.match(found["name"]) and not is_built_in(name, "postgres")
-    (_call if own else run_query)(statement, found)
+    is_alone = pattern(rf"(?:::\w+ ?)?(?:(?:as )?{PART})?").fullmatch(bracketed(statement.text[found.end() :])[1])
+    is_defined = calls.routines_named(statement.session, [name])
+    (calls.call if own and is_alone and not is_defined else run_query)(statement, found)
 
 
 def _cache(statement: Statement, found: re.Match[str]) -> None:
@@ -166,47 +205,51 @@ def _cache(statement: Statement, found: re.Match[str]) -> None:
     _dispatch(statement)
 
 
+def _flow(statement: Statement, found: re.Match[str]) -> None:
+    """Databricks' append flow is an INSERT that a pipeline keeps running."""
+    statement.text = pattern(r"^insert into once\b|^insert once into\b").sub("INSERT INTO", found["rest"])
+    _dispatch(statement)
+
+
 def _many_tables(statement: Statement, found: re.Match[str]) -> None:
     raise UnfollowedError("it acts on tables that it does not name")
 
 
-_OBJECT = r"(?:table|view|model|synonym|stream)"
-_OTHER_OBJECT = (
-    r"(?:index|schema|database|sequence|type|role|user|stage|policy|extension|secret|tag|publication|statistics)"
-)
-_NO_BEARING = (
-    r"(?:begin|start|commit|rollback|abort|end|savepoint|save|release|set|reset|unset|grant|revoke|deny|comment"
-    r"|analy[sz]e"
-    r"|vacuum|reindex|cluster|pragma|show|desc|describe|explain|lock|unlock|listen|unlisten|notify|discard|deallocate"
-    r"|checkpoint|force|install|load(?! data\b)|attach|detach|print|raise|raiserror|throw|signal|resignal|null"
-    r"|exit|leave"
-    r"|break|continue|iterate|goto|open|close|fetch|move|get (?:stacked |current )?diagnostics|waitfor|dbcc"
-    r"|optimize|msck"
-    r"|repair|refresh|cache|uncache|clear|invalidate|compute|collect|flush|kill|system|add|list|ls|remove|rm|use|check"
-    r"|create|alter|drop|update statistics|dbms_output|dbms_stats|(?:exec\w*|call) dbms_stats|whenever|prompt|spool)\b"
+_OBJECT = r"(?:table|view|model|synonym|stream|dictionary)"
+_MODIFIER = (
+    r"(?:or (?:replace|alter|refresh)|global|local|private|public|temp|temporary|volatile|transient|unlogged|external"
+    r"|foreign|virtual|materialized|incremental|recursive|secure|dynamic|iceberg|hybrid|event|streaming|live|window"
+    r"|snapshot|managed|transactional|(?:multi)?set|(?:no )?force|(?:non)?editionable|editioning|immutable|blockchain"
+    r"|interactive|column|row|columnstore|rowstore|reference|algorithm ?= ?\w+|definer ?= ?[^\s@]+(?: ?@ ?\S+)?"
+    r"|sql security \w+)"
 )
 _KINDS: list[tuple[str, Handler]] = [
-    (rf"select (?P<name>{NAME})\([^()]*\)$", _select_call),
+    (rf"select (?P<name>{NAME}) ?(?=\()", _select_call),
     (r"\(|(?:select|sel|with|from|values|table|pivot|unpivot|insert|ins|merge|delete|update(?! statistics\b)"
      r"|upsert)\b", run_query),
     (
         rf"(?:create|replace(?= (?:table|view)\b)|alter(?= view {NAME} ?(?:\([^()]*\) ?)?as\b))"
-        rf"(?P<modifiers>(?:(?!\b{_OTHER_OBJECT}\b)[^()]){{0,160}}?)\b(?P<kind>{_OBJECT}) (?!log on\b)"
+        rf" (?P<modifiers>(?:{_MODIFIER} )*)(?P<kind>{_OBJECT}) (?!log on\b)"
         rf"(?P<lazily>if not exists )?(?P<name>{NAME})(?<!identifier)",
         definitions.create,
     ),
     (r"replace\b", run_query),
-    (rf"drop (?:\w+ ){{0,2}}?{_OBJECT} (?:if exists )?(?!identifier ?\()(?P<names>.+)", definitions.drop),
-    (r"truncate (?:table )?(?:if exists )?(?!identifier ?\(|table identifier ?\()(?P<names>.+)", definitions.truncate),
-    (rf"refresh (?:materialized view|streaming table) (?:concurrently )?(?P<name>{NAME})", definitions.refresh),
+    (rf"drop (?:{_MODIFIER} )*{_OBJECT} (?!log on\b|function (?!cascade\b|purge\b){PART})(?:if exists )?"
+     r"(?!identifier ?\()(?P<names>.+)", definitions.drop),
+    (r"truncate (?:(?:temporary )?table |materialized view )?(?:if exists )?(?!(?:table )?identifier ?\()"
+     r"(?P<names>.+)", definitions.truncate),
+    (rf"refresh (?:materialized view|streaming table|dynamic table) (?:concurrently )?(?P<name>{NAME})",
+     definitions.refresh),
     (rf"alter (?:dynamic table|materialized view) (?P<name>{NAME}) (?:refresh|rebuild)\b", definitions.refresh),
     (rf"alter schema (?P<schema>{NAME}) transfer (?:object ?:: ?)?(?P<name>{NAME})", alterations.transfer),
     (
-        rf"alter (?:\w+ )?(?:table|view) (?:if exists )?(?:only )?(?P<name>{NAME})"
+        rf"alter (?:{_MODIFIER} |online |ignore )*(?:table|view|stream|model) (?!log on\b)(?:if exists )?(?:only )?"
+        rf"(?P<name>{NAME})"
         r"(?>(?: on cluster \S+)?)(?P<rest>\s.*)",
         alterations.alter,
     ),
-    (r"rename (?:table |object ?(?::: ?)?)?(?P<pairs>.+)", alterations.rename_tables),
+    (r"rename (?!(?:user|role|index) (?!to\b))(?:tables? |view |dictionary |object ?(?::: ?)?)?(?P<pairs>.+)",
+     alterations.rename_tables),
     (rf"exchange tables (?P<one>{NAME}) and (?P<other>{NAME})", alterations.exchange_tables),
     (
         rf"(?:exec\w* )?(?:\w+\.)*sp_rename (?:@\w+ ?= ?)?(?P<old>{STRING}) ?, ?(?:@\w+ ?= ?)?(?P<new>{STRING})"
@@ -216,7 +259,7 @@ _KINDS: list[tuple[str, Handler]] = [
     (
         rf"(?:create|alter|drop|truncate)\b[^()]{{0,60}}?\bidentifier ?\(|(?:create|alter|drop) "
         rf"(?:\w+ ){{0,3}}(?:table|view) (?!{NAME})"
-        r"|(?:create|alter|drop) (?:\w+ ){0,3}?(?:schema|database)\b.*\b(?:clone|swap|cascade|rename)\b",
+        r"|(?:create|alter|drop) (?:\w+ ){0,3}?(?:schema|database)\b.*\b(?:clone|swap with|cascade|rename to)\b",
         _many_tables,
     ),
     (r"copy\b ?(?:into )?(?P<rest>.+)", transfers.copy),
@@ -235,24 +278,34 @@ _KINDS: list[tuple[str, Handler]] = [
         settings.search_path,
     ),
     (rf"attach (?:database )?(?:if not exists )?(?P<path>{STRING})(?: as (?P<alias>{PART}))?", settings.attach),
-    (r"(?:set|let) (?:var |variable )?(?P<rest>.+)", settings.set_variables),
-    (rf"(?P<rest>{NAME} ?:=.+)", settings.set_variables),
-    (r"declare (?:or replace )?(?:variable )?(?P<rest>.+)", settings.declare),
-    (rf"open (?P<rest>{PART} for .+)", settings.set_variables),
-    (rf"fetch (?:\w+ )*?(?P<cursor>{PART}) (?:bulk collect )?into (?P<names>.+)", settings.fetch),
-    (rf"EACH (?P<name>{PART}) := (?P<rest>.*)", settings.each),
-    (r"CONDITION (?P<rest>.*)", settings.condition),
-    (r"ROUTINE ?(?P<rest>.*)", settings.routine),
+    (r"set statement .*? for (?P<rest>.+)", _again),
+    (r"(?:set|let) (?:var |variable )?(?P<rest>.+)", variables.set_variables),
+    (rf"(?P<rest>{variables.TARGET} ?:=.+)", variables.set_variables),
+    (rf"(?!(?:return|assert|perform)\b)(?P<rest>{variables.TARGET} ?=.+)", variables.assign_with_equals),
+    (r"declare (?:or replace )?(?:variable )?(?P<rest>.+)", variables.declare),
+    (rf"open :?(?P<name>{PART})(?P<rest>.*)", variables.open_cursor),
+    (rf"fetch (?:[-\w@]+ )*?(?P<cursor>{PART}) (?:bulk collect )?into (?P<names>.+?)(?: limit .*)?$", variables.fetch),
+    (r"EACH (?P<names>.+?) := (?P<rest>.*)", variables.each),
+    (r"CONDITION (?P<rest>.*)", variables.condition),
+    (r"ROUTINE ?(?P<rest>.*)", calls.define),
     (rf"(?:do(?: language \w+)?|execute immediate(?= {STRING}$)) ?(?P<body>{STRING})", _body),
     (r"explain (?:analy[sz]e(?: verbose)? |\([^()]*\banaly[sz]e\b(?! (?:false|off))[^()]*\) ?)(?P<rest>.+)", _again),
-    (rf"(?:prepare {PART} ?(?:\([^()]*\) ?)?as|summarize(?= select\b)|locking .*? for \w+|return query|return "
-     r"(?=execute)) ?(?P<rest>.+)", _again),
-    (r"(?:return|perform(?=.*\bfrom\b)|assert)\b(?: table\b)?(?P<rest>.*)", settings.evaluate),
+    (rf"prepare (?P<name>{PART}) ?(?:\([^()]*\) ?)?as\b ?(?P<rest>.+)", _prepare),
+    (rf"prepare (?P<name>{PART}) from\b(?P<rest>.+)", _prepare_text),
+    (rf"create (?:or refresh )?flow {NAME}(?: comment {STRING})? as (?P<rest>insert\b.+)", _flow),
+    (r"(?:analyze (?:format ?= ?\w+ )?(?=insert\b|update\b|delete\b)|summarize(?= select\b)"
+     r"|locking .*? for \w+|return query(?! execute\b)) ?(?P<rest>.+)", _again),
+    (r"(?:return(?: next| query| table)?|perform(?=.*\bfrom\b)|assert|pipe row)\b(?P<rest>.*)", variables.give_result),
+    (rf"execute (?:function|procedure) (?P<name>{NAME})", calls.call_trigger_function),
+    (rf"(?:execute (?:task|alert)|alter pipe(?= {NAME} refresh\b)) (?P<name>{NAME})", calls.call),
     (rf"cache (?:lazy )?table (?P<name>{NAME}) (?:options ?\([^()]*\) ?)?(?:as )?(?P<query>(?:select|with)\b.+"
      r"|\(.+)", _cache),
-    (_NO_BEARING, _nothing),
-    (rf"(?:exec\w*(?: immediate\b| (?:\w+\.)*sp_executesql\b|(?= ?\(| {STRING}| format\b))|prepare {PART} from)"
-     r"(?P<rest>.+)", _dynamic),
-    (rf"(?:call|exec|execute|perform) (?:@\w+ ?= ?)?(?P<name>{NAME})", _call),
-    (rf"(?P<name>{NAME}) ?(?:\(.*\))?$", _call),
+]  # fmt: skip
+# These come after the harmless statements, some of which are calls too.
+_CALLS: list[tuple[str, Handler]] = [
+    (rf"exec\w*(?: immediate\b| (?:\w+\.)*sp_executesql\b|(?= ?\(| {STRING}| format\b))(?P<rest>.+)", _dynamic),
+    (rf"exec(?:ute)? (?:(?P<receiver>@\w+) ?= ?)?(?P<rest>(?P<name>{NAME}).*)", _execute),
+    (rf"(?:call|perform) (?P<name>{NAME})", calls.call),
+    (rf"(?P<name>(?P<owner>{PART})\.(?:extend|delete|trim))\b", _method),
+    (rf"(?P<name>{NAME}) ?(?:\(.*\))?$", calls.call),
 ]  # fmt: skip

@@ -8,11 +8,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from downwind.model.dataset import Dataset, fold, parse_dataset
+from downwind.sql.blocks import Step
 from downwind.sql.dialects import TEMPORARY_SCHEMA, TSQL, TWO_LEVELS
 from downwind.sql.ledger import TEMPORARY, Vacated, Write
 from downwind.sql.origins import Rows
 from downwind.sql.relations import Relation, Table
+from downwind.sql.routines import Header
 from downwind.sql.secrets import without_credentials
+from downwind.sql.text import Script
 from downwind.sql.vocabulary import Vocabulary
 
 Columns = Mapping[str, str]
@@ -48,6 +51,25 @@ class Reading(NamedTuple):
     relation: Relation
     sources: frozenset[Dataset]
     opaque: str = ""
+    is_scalar: bool = False  # it is one value, and not a row
+    is_table: bool = False  # its name can stand in a FROM clause, as a trigger's `inserted` can
+
+
+NOTHING = Reading(Relation([]), frozenset())
+
+
+@dataclass(eq=False)
+class Routine:
+    """A function, procedure, trigger or the like that the script has defined."""
+
+    header: Header
+    name: list[str]  # its parts, in lower case
+    script: Script
+    body: Sequence[Step] | None  # None if it is not SQL
+    shown: bool  # the text of its statements may be stored
+    table: Dataset | None = None  # the table that a trigger watches
+    preview: list[Write | Vacated] = field(default_factory=list)  # what its body gave where it was defined
+    is_started: bool = False
 
 
 @dataclass
@@ -60,14 +82,22 @@ class Session:
     reads_catalogs: bool = False
     refuses: bool = False  # input past the limits is an error, not an opaque flow
     uncalled_routines: bool = True  # a routine's body counts even if nothing calls the routine
+    tables_matching: Callable[[Dataset], list[Dataset]] = field(default=lambda _: [])  # for a BigQuery wildcard
     later_schemas: Sequence[str] = ()  # the rest of a search path
     attached: dict[str, tuple[str, str | None]] = field(default_factory=dict)  # alias: namespace, database
     variables: dict[str, Reading] = field(default_factory=dict)
     local_variables: set[str] = field(default_factory=set)
     constants: dict[str, str] = field(default_factory=dict)  # variables that hold one known string
     guards: list[Reading] = field(default_factory=list)  # the conditions that the current branch depends on
-    routines: set[str] = field(default_factory=set)
-    defining: str = ""  # the routine whose body is being read
+    fragments: dict[str, list[str]] = field(default_factory=dict)  # the strings that other variables were built from
+    fields: dict[str, list[str]] = field(default_factory=dict)  # of record types, and of variables of those types
+    routines: dict[str, list[Routine]] = field(default_factory=dict)  # by the last part of the name
+    prepared: set[str] = field(default_factory=set)
+    calls: list[tuple[Routine, list[Reading]]] = field(default_factory=list)  # each running routine, and its results
+    call_count: int = 0
+    superseded: list[Write | Vacated] = field(default_factory=list)  # the previews of routines that were then called
+    bodies: dict[tuple[Script, str], Script] = field(default_factory=dict)  # the strings that were read as code
+    numbers: dict[tuple[Script, int], int] = field(default_factory=dict)  # a step keeps its number when it runs again
     entries: list[Write | Vacated] = field(default_factory=list)
     schemas: dict[Dataset, Columns | None] = field(default_factory=dict)
     models: set[Dataset] = field(default_factory=set)  # read only for their shape, as by LIKE
@@ -75,7 +105,6 @@ class Session:
     problems: dict[int, str] = field(default_factory=dict)
     withheld: bool = False  # some double-quoted text was taken for a string
     vocabulary: Vocabulary | None = None  # collected only where the lineage is to be stored
-    statements: int = 0
     length: int = 0
     _temporary: set[Dataset] = field(default_factory=set)
     _columns: dict[Dataset, Columns | None] = field(default_factory=dict)
@@ -93,7 +122,7 @@ class Session:
         parts = self.fold(name)
         if name[-1][1] and (file := self._as_file(name)):
             return [file]
-        if (self._temporary or parts[-1].startswith("#")) and (hiding := self._hiding(parts)):
+        if (self._temporary or parts[-1].startswith(("#", "@"))) and (hiding := self._hiding(parts)):
             return [hiding]
         if len(parts) > 1 or not self.later_schemas:
             return [self._qualify(parts)]
@@ -116,6 +145,7 @@ class Session:
     def _named_as_temporary(self, parts: list[str]) -> bool:
         """`##name` is left out: other sessions can read it, so it is as good as real."""
         prefixed = parts[-1].startswith("#") and not parts[-1].startswith("##")
+        prefixed = prefixed or (self.dialect in TSQL and parts[-1].startswith("@"))
         return prefixed or (len(parts) == 2 and parts[0].lower() in _TEMPORARY_SCHEMAS)
 
     def _as_temporary(self, parts: list[str]) -> Dataset:

@@ -6,12 +6,11 @@ import hashlib
 import re
 
 from downwind.model.dataset import DEFAULT_NAMESPACE, Dataset, parse_dataset
+from downwind.sql.constant_conditions import fold_constant_conditions
 from downwind.sql.dialects import dialect_named
 from downwind.sql.text import Script
 
 _VALUE = re.compile(r""""\d+"|('\d+')|(?<![\w$.])(\d+)(?![\w.])""")
-_CONSTANT = r"(?:'\d+'|(?<![\w$.\"'])\d+(?![\w.]))"
-_CONSTANT_COMPARISON = re.compile(rf"{_CONSTANT}\s*+([<>!=]++)\s*+{_CONSTANT}")
 _POSITIONS = re.compile(r"\b(?:group|order)\s+by\s(?:[\w\s.,]|\"\d+\")*", re.IGNORECASE)
 _POSITION = re.compile(r"(\bby\s+|,\s*)(\d{1,4})\b(?!\.)", re.IGNORECASE)
 _CLAUSE_END = re.compile(r"\b(?:limit|offset|having|qualify|fetch|union|select|rows|range)\b", re.IGNORECASE)
@@ -27,10 +26,10 @@ def skeleton(sql: str, dialect: str | None) -> str:
     >>> skeleton("SELECT a, 'x' FROM t WHERE b = 42 GROUP BY 1, 2 LIMIT 7 -- why", None)
     "SELECT a, '1' FROM t WHERE b = 1 GROUP BY 1, 2 LIMIT 1"
 
-    A comparison of two values does not become true.
+    A comparison of two values in a DELETE keeps its result.
 
     >>> skeleton("DELETE FROM t WHERE 'a' = 'b' OR 2 = 2", None)
-    'DELETE FROM t WHERE ? = ? OR 1=1'
+    'DELETE FROM t WHERE NULL OR TRUE'
     """
 
     def keep_positions(clause: re.Match[str]) -> str:
@@ -38,8 +37,7 @@ def skeleton(sql: str, dialect: str | None) -> str:
         return _POSITION.sub(r"\1_kept_\2_", clause[0][:end]) + clause[0][end:]
 
     script = Script(sql, dialect_named(dialect))
-    masked = _CONSTANT_COMPARISON.sub(r"? \1 ?", script.keep_always_true(script.masked))
-    masked = _POSITIONS.sub(keep_positions, masked)
+    masked = _POSITIONS.sub(keep_positions, fold_constant_conditions(script, script.masked))
     masked = _VALUE.sub(lambda value: " _kept_text_" if value[1] else "_kept_1_" if value[2] else value[0], masked)
     return re.sub(r"_kept_(\d+)_", r"\1", script.strip(masked)).replace("_kept_text_", "'1'")
 
@@ -52,7 +50,8 @@ def fingerprint(sql: str, dialect: str | None) -> str:
     True
     """
     script = Script(sql, dialect_named(dialect))
-    text = _SPACE.sub(r"\1", _PARAMETER.sub("?", script.strip(script.masked).lower())).rstrip(";")
+    stripped = script.strip(fold_constant_conditions(script, script.masked))
+    text = _SPACE.sub(r"\1", _PARAMETER.sub("?", stripped.lower())).rstrip(";")
     text = re.sub(r"\b1=1\b", "?=?", text)
     text = Dataset(DEFAULT_NAMESPACE, _ROWS.sub("(?)", _LIST.sub("?", text))).undated().name
     # A path is a value in SQL and a dataset to us.

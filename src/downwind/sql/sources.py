@@ -118,6 +118,9 @@ def _table(node: exp.Expr, alias: str, names: list[str], scope: Scope) -> Source
     last = name[-1][0].lower()
     if len(name) == 1 and (cte := scope.cte(last)):
         return Source(alias or last, cte.renamed(names))
+    variable = scope.statement.session.variables.get(last) if len(name) == 1 else None
+    if variable and variable.is_table:
+        return Source(alias or last, scope.statement.recall(variable).renamed(names))
     if len(name) > 1 and scope.statement.dialect in ("bigquery", "redshift"):
         parts = [part.lower() for part, _ in name]
         if any(not source.qualified or source.relation.get(parts[1]) for source in scope.named(parts[:1])):

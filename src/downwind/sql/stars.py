@@ -29,11 +29,25 @@ def star_items(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[Item]:
         if (sources := scope.named(parts)) and sources[0].relation.element is None:
             members = [Member(source.alias, *item) for source in sources for item in source.relation.items]
             return _modified(members, star, scope, evaluate)
+        if len(parts) == 1 and (items := _record_items(parts[0], scope)):
+            return _modified([Member("", *item) for item in items], star, scope, evaluate)
         value, path = scope.reference(parts) if len(parts) > 1 else (scope.column(parts[0]), ())
         value = frozenset(along(value, DIRECTLY.taking(*path))) if path else value
+    elif isinstance(inner := node.this.unnest(), exp.Column) and (items := _record_items(inner.name.lower(), scope)):
+        return items
     else:
         star, value = node.expression, evaluate(node.this, scope)
     return _modified([Member("", *item) for item in fields_of(value, scope)], star, scope, evaluate)
+
+
+def _record_items(name: str, scope: Scope) -> list[Item]:
+    reading = scope.statement.session.variables.get(name)
+    if reading is None or scope.named([name]) or (record := scope.record(name)) is None:
+        return []
+    if reading.is_scalar and any(origin.slot for _, value in record.items for origin in value):
+        return []
+    scope.rows.inherited.append(record.rows)
+    return record.items
 
 
 def fields_of(struct: Value, scope: Scope) -> list[Item]:

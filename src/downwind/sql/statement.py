@@ -3,34 +3,41 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, STAR, WriteMode
+from downwind.sql.blocks import Step
 from downwind.sql.ledger import Vacated, Write
 from downwind.sql.origins import CONSTANT, Rows, Value, unnamed
 from downwind.sql.relations import GAP, UNNAMED, Item, Relation, by_name
 from downwind.sql.session import Name, Reading, Session
-from downwind.sql.text import WITHHELD, Script
+from downwind.sql.text import STRING, WITHHELD, Script, pattern
 
 if TYPE_CHECKING:
     from sqlglot import exp
 
     from downwind.sql.scopes import Scope
 
+_LONGEST_KNOWN_TEXT = 100_000
+
 
 @dataclass
 class Statement:
     session: Session
     script: Script
+    step: Step
     text: str  # masked
     sql: str  # as it may be stored
     number: int
     certain: bool
     # Queries hold expressions, which hold queries. Passing the entry point in keeps the imports one-way.
     resolver: Callable[[exp.Expr, Scope], Relation]
+    run_steps: Callable[[Script, Sequence[Step], Statement, bool], None]  # runs a body, for the same reason
+    callers: tuple[int, ...] = ()  # the numbers of the statements that it runs inside
+    shown: bool = True  # `sql` is its own text, and not that of a statement around it
     parsed: str = ""  # the text that the positions in the current tree refer to
     lowered: str = ""
     called: dict[str, bool] = field(default_factory=dict)
@@ -62,7 +69,13 @@ class Statement:
     def read_named(self, name: Name) -> Relation:
         if self.session.is_catalog(name):
             return Relation([GAP])
-        return self.read_any(self.session.candidates(name))
+        datasets = self.session.candidates(name)
+        if datasets[0].name.endswith("*") and (shards := self.session.tables_matching(datasets[0])):
+            tables = [self.read(shard) for shard in shards]
+            union = Relation([*by_name(item for table in tables for item in table.items).items()])
+            union.spare = CONSTANT.union(*(table.spare for table in tables))
+            return union
+        return self.read_any(datasets)
 
     def read_any(self, datasets: list[Dataset]) -> Relation:
         """Several tables or files, read as one."""
@@ -78,6 +91,22 @@ class Statement:
         self.sources += reading.sources
         self.opaque = self.opaque or reading.opaque
         return reading.relation
+
+    def variables_in(self, masked: str) -> list[Reading]:
+        """Return the variables that the words of some text name."""
+        variables = self.session.variables
+        words = dict.fromkeys(re.findall(r"(?<![\w'\"])[^\W\d]\w*|(?<=\$)\d+", masked.lower())) if variables else ()
+        return [variables[word] for word in words if word in variables]
+
+    def known_text(self, masked: str) -> str:
+        """Return the strings that an expression is built from, with `?` for what lies between them."""
+        session, pieces = self.session, []
+        for word in pattern(rf"{STRING}|\w+").findall(masked.lower()):
+            if word[0] == "'":
+                pieces.append(self.script.content(word))
+            else:
+                pieces += [session.constants[word]] if word in session.constants else session.fragments.get(word, [])
+        return " ? ".join(dict.fromkeys(filter(None, pieces)))[:_LONGEST_KNOWN_TEXT]
 
     def keep(self, relation: Relation) -> Reading:
         return Reading(relation, frozenset(self.sources), self.opaque)
@@ -126,19 +155,17 @@ class Statement:
             opaque=self.opaque,
             positional=positional,
             sql=self.sql,
-            statement=self.number,
+            statement=(*self.callers, self.number),
             certain=self.certain,
         )
         self.session.entries.append(write)
         return write
 
-    def report(self, relation: Relation) -> None:
-        """Notes a statement that only reads. What a function's body reads is kept for the calls to it."""
-        if self.session.defining and self.sources:
-            key = f"{self.session.defining}()"
-            earlier = [self.recall(self.session.variables[key])] if key in self.session.variables else []
-            items = [item for part in (relation, *earlier) for item in part.items]
-            rows = Rows(relation.rows, *(part.rows for part in earlier))
-            self.session.variables[key] = self.keep(Relation([(UNNAMED, Relation(items).everything())], rows))
-        if self.has_read or self.number in self.session.problems or (self.sources and relation.items):
+    def report(self, relation: Relation, *, is_result: bool = True, is_returned: bool = False) -> None:
+        """Note a statement that only reads. Its result, if it has one, is also that of the routine that it is in."""
+        if is_result and self.session.calls:
+            guards = [self.recall(guard).rows for guard in self.session.guards]
+            self.session.calls[-1][1].append(self.keep(Relation(relation.items, Rows(relation.rows, *guards))))
+        from_variables = self.sources and relation.items and not is_returned
+        if self.has_read or self.number in self.session.problems or from_variables:
             self.write(RESULT, WriteMode.UNKNOWN, relation.items, relation.rows)

@@ -12,6 +12,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from downwind.model.dataset import DATE
+from downwind.sql.constant_conditions import constant_condition_values
 from downwind.sql.secrets import without_bare_credentials
 from downwind.sql.text import Script
 
@@ -55,11 +56,14 @@ class Stencil:
     def __init__(self, scripts: Sequence[str], dialect: str | None) -> None:
         self.literals: list[Literal] = []
         self.usable = True  # false where the shape itself may hold a secret
-        self._scripts = [list(self._cut(Script(sql, dialect))) for sql in scripts]
+        masked = [Script(sql, dialect) for sql in scripts]
+        self._scripts = [list(self._cut(script)) for script in masked]
         self.shape = [
             "".join(piece if isinstance(piece, str) else _blank(self.literals[piece]) for piece in pieces)
             for pieces in self._scripts
         ]
+        # `1 = 1` and `1 = 0` have one shape, but only the first makes a DELETE remove every row.
+        self.shape += [value for script in masked for value in constant_condition_values(script)]
 
     @property
     def has_keys(self) -> bool:

@@ -7,7 +7,7 @@ from sqlglot import exp
 from downwind.model.dataset import Dataset
 from downwind.model.flow import STAR, EdgeKind
 from downwind.sql.dialects import HIVE
-from downwind.sql.expressions import children, value_of
+from downwind.sql.expressions import call_defined, children, value_of, values_of
 from downwind.sql.functions import SET_RETURNING, names_of
 from downwind.sql.origins import COMPUTING, DIRECTLY, ELEMENT, Value, along, unite
 from downwind.sql.relations import GAP, Item, Relation, pool
@@ -45,12 +45,12 @@ def table_function(node: exp.Expr, alias: str, names: list[str], scope: Scope) -
     if isinstance(call, exp.Dot):
         call = call.expression if isinstance(call.expression, exp.Func) and node.args.get("db") else call
     if type(call) is exp.Anonymous and call.name.lower() == "table" and isinstance(call.expressions[0], exp.Func):
-        call = call.expressions[0]
+        call = call if isinstance(call.expressions[0], exp.Cast) else call.expressions[0]
     if isinstance(call, exp.Unnest):
         alias, names = alias or call.alias.lower(), names or [name.lower() for name in call.alias_column_names]
         return _unnest(call, alias, names, scope)
     function = min(names_of(call, scope.statement), default="")
-    relation = _stored(node, call, function, scope)
+    relation = _from_script(call, function, scope) or _stored(node, call, function, scope)
     if relation is not None:
         return Source(alias or function, relation.renamed(names))
     return Source(alias or function, _computed(call, function, alias, names, scope))
@@ -67,6 +67,19 @@ def files_named(call: exp.Expr, function: str, scope: Scope) -> list[Dataset] | 
     if not paths or not all(path.is_string for path in paths):
         return []
     return [scope.statement.session.file(path.name) for path in paths]
+
+
+def _from_script(call: exp.Expr, function: str, scope: Scope) -> Relation | None:
+    """Return the rows of a collection, as in `TABLE(orders)`, or of a function that the script has defined."""
+    inner = call.expressions[0] if function == "table" and len(call.expressions) == 1 else call
+    inner = inner.this if isinstance(inner, exp.Cast) else inner
+    if isinstance(inner, (exp.Column, exp.Placeholder, exp.Identifier)):
+        return scope.record(inner.name.lower())
+    relation = call_defined(inner, function, scope)
+    if relation is None:
+        return None
+    spare = relation.everything() | values_of(children(inner), scope)
+    return Relation(relation.items, relation.rows, unite(along(spare, COMPUTING)))
 
 
 def _stored(node: exp.Expr, call: exp.Expr, function: str, scope: Scope) -> Relation | None:

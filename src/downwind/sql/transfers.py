@@ -79,6 +79,8 @@ def copy(statement: Statement, found: re.Match[str]) -> None:
 def load(statement: Statement, found: re.Match[str]) -> None:
     """LOAD DATA and BULK INSERT."""
     text = statement.text
+    if pattern(r"\bselect\b").search(text):
+        raise UnfollowedError("it has a query in a clause that is not understood")
     uris = pattern(r"\buris ?= ?\[ ?").search(text)
     files = _places(statement, text[uris.end() :]) if uris else [place(statement, found["place"])]
     mode = WriteMode.APPEND

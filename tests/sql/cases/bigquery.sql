@@ -87,8 +87,9 @@ CREATE TEMP FUNCTION f(x STRING) AS (lower(x)); CREATE TEMP FUNCTION g(x STRING)
 
 -- a function that reads a table
 CREATE TEMP FUNCTION f(x INT64) AS ((SELECT r FROM rates WHERE k = x)); CREATE TABLE o AS SELECT f(a) AS b FROM s
-=> result from rates
+=> result from rates, s
    r <- rates.r
-   filter <- rates.k, rates.x?
+   filter <- rates.k, rates.x?, s.a?
 => o replace from rates, s
-   b <- rates.k:f, rates.r:f, rates.x?:f, s.a:f
+   b <- rates.r:f, s.a:f
+   filter of b <- rates.k, rates.x?

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from downwind.client.assembly import Activity, Assembled, ColumnsOf, Statement, assemble
+from downwind.exchange.openlineage.reading import ONLY_DEFINITIONS
 from downwind.exchange.openlineage.reports import Report, Use, combined
 from downwind.exchange.openlineage.sources import with_matched_sources
 from downwind.model.dataset import DEFAULT_NAMESPACE, Dataset, dialect_of
@@ -37,6 +38,8 @@ def renamed(report: Report, names: Renames) -> Report:
 
 
 def flows_of(report: Report, columns_of: ColumnsOf) -> tuple[Flow, ...]:
+    if report.sql == ONLY_DEFINITIONS:  # another event of the run may list the tables of a routine's body
+        return (Flow(RESULT),)
     report = with_matched_sources(report)
     told = {use.dataset: dict(use.columns) for use in report.uses if use.columns}
     inputs = frozenset(use.dataset for use in report.uses if not use.written)

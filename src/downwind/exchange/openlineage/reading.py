@@ -16,8 +16,13 @@ from downwind.exchange.openlineage import facets, naming, spec
 from downwind.exchange.openlineage.reports import Heard, Report, Use, combined
 from downwind.model.dataset import Dataset, column_name, dialect_of
 from downwind.model.moment import now
+from downwind.sql.harmless import is_harmless
+from downwind.sql.routines import DEFINITION
+from downwind.sql.text import pattern
 
 AIRFLOW, DBT, OURS, SPARK = "AIRFLOW", "DBT", "DOWNWIND", "SPARK"
+ONLY_DEFINITIONS = "CREATE ROUTINE"
+"""The SQL that is kept for a run which defines routines and does nothing else."""
 
 _LONGEST_SQL = 1_000_000
 _CLOCK_SKEW = timedelta(hours=1)
@@ -27,10 +32,6 @@ _DIALECTS = {"spark": "spark", "glue": "spark", "hive": "hive"}
 _ABOUT_TABLES = re.compile(
     r"\(|(?:select|with|from|insert|update|delete|merge|replace|truncate|rename|refresh|copy|load|unload|use)\b"
     r"|(?:create|alter|drop)\s+(?:\w+\s+){0,5}?(?:table|view)\s",
-    re.IGNORECASE,
-)
-_HARMLESS = re.compile(
-    r"(?:set|reset|grant|revoke|analyze|vacuum|comment|lock|start|(?:create|drop)\s+(?:unique\s+)?(?:schema|index))\b",
     re.IGNORECASE,
 )
 
@@ -98,7 +99,10 @@ class _Reader:
             host_try = run.run_id, f"{run.run_id} try {airflow.task_instance.try_number}", str(index) * (index >= 0)
             runs_dbt = airflow.task.operator_class_path.startswith("cosmos.") if airflow.task else None
             nominal = None if run.run_type.endswith(("MANUAL", "TRIGGERED")) else nominal
-        sql, dialect = self._sql(self._facet(job.facets, "sql", spec.Sql), uses, integration)
+        code = self._facet(job.facets, "sql", spec.Sql)
+        sql, dialect = self._sql(code, uses, integration)
+        if code and sql and pattern(rf"\b{DEFINITION}").search(code.query):
+            sql, uses = _without_uncalled_routines(code.query, dialect, sql, uses)
         if of_airflow or integration in (AIRFLOW, OURS):
             name = naming.job_of("", job.name)
         else:
@@ -203,7 +207,7 @@ class _Reader:
             self._problems.append(
                 f"its SQL dialect {facet.dialect[:40]!r} is not known, so {dialect or 'ANSI'} is used."
             )
-        return _about_tables(skeleton(facet.query, dialect)) or None, dialect
+        return _about_tables(skeleton(facet.query, dialect), dialect) or None, dialect
 
     def _facet(self, said: spec.Facets, name: str, kind: type[_Facet], *, quietly: bool = False) -> _Facet | None:
         if (given := said.get(name)) is None or _is_deleted(given):
@@ -216,9 +220,21 @@ class _Reader:
             return None
 
 
-def _about_tables(sql: str) -> str:
+def _without_uncalled_routines(query: str, dialect: str | None, sql: str, uses: list[Use]) -> tuple[str, list[Use]]:
+    """An emitter that parses SQL may list the tables in the body of a routine that the run only defined."""
+    from downwind.sql import resolve
+
+    ran, defined = (resolve([query], dialect=dialect, uncalled_routines=whole) for whole in (False, True))
+    if not ran.flows:
+        return ONLY_DEFINITIONS, []
+    unused = (defined.reads | defined.writes) - ran.reads - ran.writes
+    return sql, [use for use in uses if not any(map(use.dataset.ends_with, unused))]
+
+
+def _about_tables(sql: str, dialect: str | None) -> str:
     """Any other statement may hold a secret with no quotes around it. Its first word is left, to show the gap."""
-    statements = (each for each in map(str.strip, sql.split(";")) if each and not _HARMLESS.match(each))
+    statements = [each for each in map(str.strip, sql.split(";")) if each]
+    statements = [each for each in statements if pattern(DEFINITION).match(each) or not is_harmless(each, dialect)]
     return "; ".join(each if _ABOUT_TABLES.match(each) else re.split(r"\W", each)[0] for each in statements)
 
 

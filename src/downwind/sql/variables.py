@@ -1,0 +1,258 @@
+"""Follow rows into variables, cursors and collections, and into the conditions of branches."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from downwind.model.flow import STAR, EdgeKind
+from downwind.sql.definitions import column_definitions
+from downwind.sql.embedded import follow, query
+from downwind.sql.origins import CONSTANT, Rows
+from downwind.sql.parsing import UnfollowedError
+from downwind.sql.recovery import recover_dynamic_query
+from downwind.sql.relations import GAP, UNNAMED, Relation, align, pool
+from downwind.sql.session import NOTHING
+from downwind.sql.statement import Statement
+from downwind.sql.text import NAME, PART, STRING, bracketed, flatten, pattern, split_list
+
+TARGET = rf":?{PART}(?: ?\((?:[^()]|\([^()]*\))*\)| ?\[[^\]]*\]|\.{PART})*"
+"""What can be assigned to: a variable, or an element or a field of one."""
+
+_SELECTS = pattern(r"\bselect\b|(?<!\bdistinct\s)\bfrom\b")
+_IS_QUERY = pattern(r"[(\s]*(?:select|with|from|insert|update|delete)\b")
+_IS_DYNAMIC = pattern(r"[(\s]*execute\b(?: immediate\b)?")
+_ASSIGNMENT = pattern(rf"({TARGET}|\( ?\))(?:[^=]*?:=| ?[-+*/|]?=| .*?\b(?:default|for)\b) ?")
+_CURSOR_MODE = pattern(r" for (?:read only|update(?: of [\w\s,.]+)?)$")
+_CURSOR = pattern(rf"(?:cursor ({PART})|({PART}) (?:\w+ ){{0,3}}cursor\b) ?(\( ?\))?.*?\b(?:for|is)\b")
+
+
+def variable_name(statement: Statement, masked: str) -> str:
+    return _variable_and_field(statement, masked)[0]
+
+
+def _variable_and_field(statement: Statement, masked: str) -> tuple[str, str]:
+    """Split `row.field` and `rows(i).field`. In `package.name`, the first part is no variable."""
+    name = re.sub(r"[()\[\]\s:]", "", flatten(masked))
+    parts = [part.lower().lstrip("@$") for part, _ in statement.script.parts(name)] or [""]
+    return (parts[0], parts[1]) if len(parts) > 1 and parts[0] in statement.session.variables else (parts[-1], "")
+
+
+def assign(statement: Statement, targets: Sequence[str], relation: Relation) -> None:
+    """Put a result into the masked `targets`: all of it into one, or a column into each."""
+    used = Rows(relation.rows)  # no column is returned, so all that is read bears on the statement as a whole
+    used.add(EdgeKind.FILTER, relation.everything())
+    statement.report(Relation([], used), is_result=False)
+    values = align([(UNNAMED, CONSTANT)] * len(targets), relation)
+    for target, value in zip(targets, values, strict=True):
+        name, field = _variable_and_field(statement, target)
+        if field:
+            remember(statement, name, Relation([(field, value)], relation.rows), is_field=True)
+        else:
+            remember(statement, name, relation if len(targets) == 1 else Relation([(UNNAMED, value)], relation.rows))
+
+
+def remember(statement: Statement, name: str, relation: Relation, *, is_field: bool = False) -> None:
+    """Add a result to a variable. It keeps all that it was ever given, since a branch may have been passed over."""
+    session, sources = statement.session, list(statement.sources)
+    earlier, fields = session.variables.get(name, NOTHING), session.fields.get(name)
+    is_scalar = len(relation.items) == 1 and relation.items[0][0] != STAR and not (is_field or fields)
+    if is_field:
+        others = [(field, CONSTANT) for field in fields or ()]
+        items = list((dict(others) | dict(relation.items)).items()) if fields else [GAP, *relation.items, GAP]
+        relation = Relation(items, relation.rows)
+    elif fields and relation.items:
+        relation = relation.fitted_to(fields)
+    elif not is_scalar:
+        items = [(column or f"_col_{index}", value) for index, (column, value) in enumerate(relation.items)]
+        relation = relation.with_items(items)
+    combined = Relation.combine([statement.recall(earlier), relation])
+    combined.rows = session.guarded(combined.rows)
+    for guard in session.guards:
+        statement.recall(guard)
+    is_scalar = is_scalar and (earlier.is_scalar or not earlier.relation.items)
+    session.variables[name] = statement.keep(combined)._replace(is_scalar=is_scalar)
+    session.constants.pop(name, None)
+    statement.sources[:] = sources
+
+
+def evaluate(statement: Statement, masked: str) -> Relation:
+    """Resolve an expression or a query. An expression may be in a procedural syntax that the parser does not know."""
+    session, masked = statement.session, masked.strip()
+    if dynamic := _IS_DYNAMIC.match(masked):
+        return recover_dynamic_query(statement, masked[dynamic.end() :])[0]
+    if _IS_QUERY.match(flatten(masked)) or (_IS_QUERY.match(masked) and not bracketed(masked)[1]):
+        return query(statement, masked)
+    if pattern(r"\bselect\b").search(masked) or _SELECTS.search(flatten(masked)):
+        return query(statement, f"SELECT {masked}")
+    whole = pattern(rf":?({NAME}) ?(\( ?\))?").fullmatch(flatten(masked))
+    name, field = _variable_and_field(statement, whole[1]) if whole else ("", "")
+    if whole and name in session.variables and not field:
+        return _filtered_by(statement, statement.recall(session.variables[name]), masked[whole.end(1) :])
+    sources = {source for reading in statement.variables_in(masked) for source in reading.sources}
+    if sources or (session.routines and not session.routines.keys().isdisjoint(re.findall(r"\w+", masked.lower()))):
+        try:
+            relation = follow(statement, f"SELECT {masked}")
+        except UnfollowedError:
+            pass
+        else:
+            if sources.issubset(statement.sources):
+                return relation
+    return _from_words(statement, masked)
+
+
+def _from_words(statement: Statement, masked: str) -> Relation:
+    used = [statement.recall(reading) for reading in statement.variables_in(masked)]
+    value = pool((UNNAMED, relation.everything()) for relation in used)
+    return Relation([(UNNAMED, value)], Rows(*(relation.rows for relation in used)))
+
+
+def _filtered_by(statement: Statement, relation: Relation, arguments: str) -> Relation:
+    """Return a cursor's rows for some arguments, or a collection's element at an index."""
+    given = _from_words(statement, arguments)
+    rows = Rows(relation.rows, given.rows)
+    rows.add(EdgeKind.FILTER, given.everything())
+    return Relation(relation.items, rows, relation.spare)
+
+
+def set_variables(statement: Statement, found: re.Match[str]) -> None:
+    text = found["rest"]
+    items = split_list(text)
+    for item in items if all(_ASSIGNMENT.match(flatten(item)) for item in items) else [text]:
+        if head := _ASSIGNMENT.match(flatten(item)):
+            target = item[: head.end(1)]
+            expression = pattern(r"^cursor\b.*?\bfor\b").sub("", item[head.end() :])
+            _set(statement, split_list(target[1:-1]) if target[0] == "(" else [target], expression)
+        elif pattern(r"\bselect\b").search(item):
+            raise UnfollowedError("this form of assignment is not understood")
+
+
+def assign_with_equals(statement: Statement, found: re.Match[str]) -> None:
+    """Follow PL/pgSQL's `name = value`, which is a statement only if the name is a variable."""
+    if not statement.step.in_block:
+        raise UnfollowedError("it is of a kind that is not understood")
+    set_variables(statement, found)
+
+
+def each(statement: Statement, found: re.Match[str]) -> None:
+    """Fill the variables of a FOR loop, whose values owe nothing to the branch that the loop is in."""
+    session = statement.session
+    guards, session.guards = session.guards, []
+    targets = split_list(found["names"])
+    try:
+        relation = evaluate(statement, found["rest"])
+        for target in targets:
+            session.variables.pop(variable_name(statement, target), None)
+        assign(statement, targets, relation)
+    finally:
+        session.guards = guards
+
+
+def _set(statement: Statement, targets: list[str], expression: str) -> None:
+    statement.sources, expression = [], expression.strip()
+    name = variable_name(statement, targets[0])
+    is_first = not statement.session.variables.get(name, NOTHING).relation.items
+    earlier = statement.session.constants.get(name, "")
+    relation = evaluate(statement, expression)
+    if len(targets) > 1 and len(relation.items) == 1 and (members := _tuple_members(expression)):
+        relation = evaluate(statement, f"SELECT {members}")
+    assign(statement, targets, relation)
+    if pattern(STRING).fullmatch(expression) and (statement.certain or is_first):
+        statement.session.constants[name] = statement.script.content(expression)
+    elif pattern(STRING).search(expression) or earlier:
+        statement.session.fragments.setdefault(name, [earlier]).append(statement.known_text(expression))
+
+
+def _tuple_members(masked: str) -> str:
+    inside, after = bracketed(masked) if masked.startswith("(") else ("", "")
+    return "" if after or _IS_QUERY.match(inside) else inside
+
+
+def open_cursor(statement: Statement, found: re.Match[str]) -> None:
+    name, rest = found["name"], found["rest"].strip()
+    if opened := pattern(r"(?:(?:no )?scroll )?for\b ?").match(rest):
+        code = rest[opened.end() :]
+        is_text = pattern(STRING).match(code) or statement.known_text(code.split()[0])
+        _set(statement, [name], f"EXECUTE {code}" if is_text else code)
+    elif rest and (cursor := statement.session.variables.get(variable_name(statement, name))):
+        remember(statement, variable_name(statement, name), _filtered_by(statement, statement.recall(cursor), rest))
+
+
+def fetch(statement: Statement, found: re.Match[str]) -> None:
+    cursor = statement.session.variables.get(variable_name(statement, found["cursor"]))
+    if cursor is None:
+        statement.doubt("it fetches from a cursor that was opened elsewhere")
+    assign(statement, split_list(found["names"]), statement.recall(cursor) if cursor else Relation([GAP]))
+
+
+def declare(statement: Statement, found: re.Match[str]) -> None:
+    session, text = statement.session, found["rest"].strip()
+    if table := pattern(r"(@\w+) (?:as )?table ?(?=\()").match(text):
+        target = session.create([(table[1], False)], temporary=True)
+        session.learn(target, column_definitions(statement, bracketed(text[table.end() :])[0]), certain=True)
+    elif kind := pattern(rf"(?:sub)?type ({PART}) is (?:(?:table|varray ?\([^()]*\)) of )?(.*)").match(text):
+        _note_fields(statement, variable_name(statement, kind[1]), kind[2])
+    elif cursor := _CURSOR.match(flatten(text)):
+        parameters = split_list(text[cursor.start(3) + 1 : cursor.end(3) - 1]) if cursor[3] else []
+        _localize(statement, [variable_name(statement, parameter.split()[0]) for parameter in parameters])
+        _set(statement, [cursor[1] or cursor[2]], _CURSOR_MODE.sub("", text[cursor.end() :]))
+    else:
+        _declare_variables(statement, text)
+
+
+def _declare_variables(statement: Statement, text: str) -> None:
+    names: list[str] = []
+    for item in split_list(text):
+        if name := pattern(PART).match(item):
+            names.append(name[0])
+            _note_fields(statement, variable_name(statement, name[0]), item[name.end() :].strip())
+        if value := pattern(r":=|=|\bdefault\b|\balias for\b").search(flatten(item)):
+            for target in names[-1:] if item.startswith("@") else names:
+                _set(statement, [target], item[value.end() :])
+        elif pattern(r"\bselect\b").search(item):
+            raise UnfollowedError("this form of DECLARE is not understood")
+    _localize(statement, [variable_name(statement, name) for name in names])
+
+
+def _note_fields(statement: Statement, name: str, kind: str) -> None:
+    """Note the fields of a record or of a collection's elements, which a query fills by position."""
+    session, fields = statement.session, []
+    if record := pattern(r"record ?(?=\()").match(kind):
+        fields = list(column_definitions(statement, bracketed(kind[record.end() :])[0]))
+    elif row := pattern(rf"({NAME}) ?% ?rowtype\b").match(kind):
+        if variable_name(statement, row[1]) not in session.variables:
+            fields = list(session.columns(statement.dataset(row[1])) or ())
+    elif named := pattern(NAME).match(kind):
+        fields = session.fields.get(named[0].lower(), [])
+    session.fields[name] = fields
+
+
+def _localize(statement: Statement, names: list[str]) -> None:
+    for name in names:
+        statement.session.variables.setdefault(name, NOTHING)
+    statement.session.local_variables.update(names)
+
+
+def condition(statement: Statement, found: re.Match[str]) -> None:
+    """What a branch tests decides whether the writes inside it happen."""
+    text = found["rest"]
+    if _SELECTS.search(text):
+        try:
+            relation = follow(statement, f"SELECT 1 WHERE {text}")
+        except UnfollowedError:
+            relation = evaluate(statement, text)
+    else:
+        relation = evaluate(statement, text)
+    rows = Rows(relation.rows)
+    rows.add(EdgeKind.FILTER, relation.everything())
+    if statement.sources:
+        statement.report(Relation([], rows), is_result=False)
+        statement.session.guards.append(statement.keep(Relation([], rows)))
+
+
+def give_result(statement: Statement, found: re.Match[str]) -> None:
+    """Follow RETURN, PIPE ROW, ASSERT and their kin, which matter for what they read and what they return."""
+    if expression := pattern(rf" as {STRING}$").sub("", found["rest"]).strip():
+        if expression[0] == "(" and not _IS_QUERY.match(expression) and not bracketed(expression)[1]:
+            expression = bracketed(expression)[0]
+        statement.report(evaluate(statement, expression), is_returned=True)

@@ -1,0 +1,190 @@
+"""Each statement is harmless, followed, or reported. The expectations are model-labelled."""
+
+import pytest
+
+from downwind.sql import analyze_sql
+from downwind.sql.shapes import fingerprint, skeleton
+
+HARMLESS = {
+    "postgres": """BEGIN; BEGIN ISOLATION LEVEL SERIALIZABLE; START TRANSACTION; SAVEPOINT a; RELEASE a; COMMIT; END;
+        SET LOCAL work_mem TO '1GB'; SET ROLE etl; RESET ALL; LOCK TABLE t; VACUUM (ANALYZE) t; ANALYZE t; LOAD 'x';
+        REINDEX TABLE t; CLUSTER t USING i; GRANT SELECT, UPDATE ON TABLE t TO a; COMMENT ON TABLE t IS 'x'; NOTIFY c;
+        CREATE UNIQUE INDEX CONCURRENTLY i ON t (a); DROP INDEX IF EXISTS i; CREATE SCHEMA IF NOT EXISTS d;
+        DROP SCHEMA d; CREATE EXTENSION postgis; CREATE TYPE e AS ENUM ('a'); CREATE SEQUENCE q; CREATE DATABASE b;
+        ALTER SEQUENCE q OWNED BY t.a; CREATE POLICY p ON t USING (true); CREATE PUBLICATION p FOR TABLE t;
+        ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO a; ALTER FUNCTION f(int) OWNER TO a; EXPLAIN DELETE FROM t;
+        DROP FUNCTION IF EXISTS f(int) CASCADE; DROP TRIGGER g ON t; CREATE STATISTICS z ON a, b FROM t; SHOW ALL;
+        CREATE USER MAPPING FOR a SERVER z; CREATE FOREIGN DATA WRAPPER w; ALTER SCHEMA d OWNER TO a; DROP RULE r ON t;
+        ALTER TABLE t OWNER TO a; ALTER TABLE ONLY t ADD CONSTRAINT c PRIMARY KEY (a), DROP CONSTRAINT d;
+        ALTER TABLE t ALTER COLUMN a SET NOT NULL, ALTER b DROP DEFAULT; ALTER TABLE t SET (fillfactor = 70);
+        ALTER TABLE t DISABLE TRIGGER ALL; ALTER TABLE t REPLICA IDENTITY FULL; ALTER TABLE t VALIDATE CONSTRAINT c;
+        ALTER TABLE t RENAME CONSTRAINT c TO d; ALTER MATERIALIZED VIEW v OWNER TO a; ALTER INDEX i RENAME TO j;
+        ALTER TABLE t ADD FOREIGN KEY (a) REFERENCES u ON DELETE CASCADE; SELECT pg_advisory_lock(hashtext('a'))""",
+    "snowflake": """USE ROLE a; USE WAREHOUSE w; ALTER SESSION SET QUERY_TAG = 'a'; ALTER WAREHOUSE w RESUME; LIST @s;
+        CREATE OR REPLACE FILE FORMAT f TYPE = CSV; CREATE TEMPORARY STAGE s; REMOVE @s/a; ALTER TASK k SUSPEND;
+        CREATE MASKING POLICY p AS (v STRING) RETURNS STRING -> v; CREATE TRANSIENT SCHEMA d; DESC TABLE t; UNSET v;
+        ALTER TABLE t CLUSTER BY (a); ALTER TABLE t SET TAG a = 'b', c = 'd'; ALTER DYNAMIC TABLE t SUSPEND;
+        ALTER TABLE t MODIFY COLUMN a SET MASKING POLICY p, COLUMN b UNSET MASKING POLICY; DROP PIPE p;
+        ALTER TABLE t ADD SEARCH OPTIMIZATION; CREATE STORAGE INTEGRATION i; ALTER STREAM s SET COMMENT = 'a';
+        CREATE FUNCTION f(a INT) RETURNS INT AS 'a + 1'; SELECT SYSTEM$WAIT(1)""",
+    "bigquery": """DROP TABLE FUNCTION d.f; DROP TABLE FUNCTION IF EXISTS d.f;
+        CREATE SCHEMA d OPTIONS (location = 'EU'); ASSERT (1 + 1) = 2;
+        CREATE SEARCH INDEX i ON d.t (ALL COLUMNS); DROP ALL ROW ACCESS POLICIES ON d.t; BEGIN TRANSACTION;
+        ALTER TABLE d.t SET OPTIONS (description = 'a'); ALTER TABLE d.t ALTER COLUMN a SET OPTIONS (description = 'a');
+        CREATE OR REPLACE ROW ACCESS POLICY p ON d.t FILTER USING (true); SET @@query_label = 'a'; ASSERT 1 = 1""",
+    "databricks": """OPTIMIZE t ZORDER BY (a); VACUUM t RETAIN 1 HOURS; MSCK REPAIR TABLE t; REFRESH TABLE t;
+        CLEAR CACHE; CACHE TABLE t; ADD JAR 'a'; SET spark.sql.a = true; CREATE CATALOG c;
+        CREATE EXTERNAL VOLUME v LOCATION 'a';
+        ANALYZE TABLE t COMPUTE STATISTICS; ALTER TABLE t SET TBLPROPERTIES ('a' = 'b'); REORG TABLE t APPLY (PURGE);
+        ALTER TABLE t ADD IF NOT EXISTS PARTITION (d = '1'); CREATE TEMPORARY FUNCTION f AS 'a.B'; SET -v""",
+    "tsql": """SET NOCOUNT ON; BEGIN TRAN; SAVE TRANSACTION a; PRINT 'a'; UPDATE STATISTICS t; DBCC CHECKIDENT (t);
+        CREATE CLUSTERED COLUMNSTORE INDEX i ON t; ALTER INDEX ALL ON t REBUILD; ALTER TABLE t NOCHECK CONSTRAINT ALL;
+        ALTER TABLE t WITH CHECK ADD CONSTRAINT c CHECK (a > 0); EXEC sys.sp_addextendedproperty 'a', 'b';
+        DISABLE TRIGGER g ON t; CREATE PARTITION FUNCTION f (INT) AS RANGE FOR VALUES (1); DROP PROC p; COMMIT TRAN""",
+    "mysql": """SET NAMES utf8; LOCK TABLES t WRITE; UNLOCK TABLES; FLUSH TABLES; OPTIMIZE TABLE t; RENAME USER a TO b;
+        ALTER TABLE t DISABLE KEYS; ALTER TABLE t ADD INDEX i (a), ALGORITHM = INPLACE, LOCK = NONE; DROP EVENT e;
+        ALTER TABLE t ENGINE = InnoDB; CREATE DATABASE d DEFAULT CHARACTER SET utf8; CHECKSUM TABLE t""",
+    "oracle": """ALTER SESSION ENABLE PARALLEL DML; DROP MATERIALIZED VIEW LOG ON t; CREATE MATERIALIZED VIEW LOG ON t;
+        ALTER TABLE t NOLOGGING; ALTER PACKAGE k COMPILE BODY; BEGIN DBMS_STATS.GATHER_TABLE_STATS('a', 't'); END""",
+    "duckdb": "INSTALL httpfs; LOAD httpfs; PRAGMA threads = 2; CREATE SECRET (TYPE s3); FORCE CHECKPOINT; DETACH d",
+    "clickhouse": "OPTIMIZE TABLE t FINAL; SYSTEM FLUSH LOGS; ALTER TABLE t MATERIALIZE INDEX i; EXISTS TABLE t",
+    "redshift": "VACUUM DELETE ONLY t; ALTER TABLE t ALTER SORTKEY (a, b); ALTER TABLE t ALTER DISTSTYLE ALL",
+    "trino": "SET SESSION a = 1; ALTER TABLE t EXECUTE optimize; ALTER TABLE t SET PROPERTIES a = 1, b = 2",
+    "teradata": "COLLECT STATISTICS ON t COLUMN (a); BT; ET",
+}
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql"), [(dialect, sql.strip()) for dialect, script in HARMLESS.items() for sql in script.split(";")]
+)
+def test_a_harmless_statement_gives_no_flow_and_no_problem(dialect, sql):
+    lineage = analyze_sql(sql, dialect=dialect)
+    assert (lineage.flows, lineage.writes, lineage.problems) == ((), set(), ())
+
+
+def tables(lineage):
+    return f"{' '.join(sorted(lineage.reads - lineage.writes))} > {' '.join(sorted(lineage.writes))}".strip()
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql", "expected"),
+    [
+        ("databricks", "CREATE FLOW f AS AUTO CDC INTO t FROM stream(s) KEYS (k) SEQUENCE BY n", "s > t"),
+        ("databricks", "APPLY CHANGES INTO t FROM STREAM(s) KEYS (k) APPLY AS DELETE WHEN d SEQUENCE BY n", "s > t"),
+        ("databricks", "RESTORE TABLE t TO VERSION AS OF 1", "> t"),
+        ("databricks", "CREATE TABLE t USING jdbc OPTIONS (dbtable 'a')", "> t"),
+        ("postgres", "CREATE RULE r AS ON DELETE TO t DO INSTEAD NOTHING", ">"),
+        ("postgres", "CREATE SUBSCRIPTION z CONNECTION 'a' PUBLICATION p", ">"),
+        ("postgres", "CREATE SCHEMA d CREATE TABLE t AS SELECT a FROM s", "s > t"),
+        ("postgres", "CREATE FOREIGN TABLE t (a int) SERVER z", "> t"),
+        ("postgres", "DROP OWNED BY etl", ">"),
+        ("postgres", "DROP DATABASE d", ">"),
+        ("postgres", "DROP TYPE e CASCADE", ">"),
+        ("postgres", "IMPORT FOREIGN SCHEMA a FROM SERVER z INTO d", None),
+        ("snowflake", "DROP SCHEMA d", ">"),
+        ("snowflake", "CREATE OR REPLACE SCHEMA d", ">"),
+        ("snowflake", "CREATE SNAPSHOT SET z FOR TABLE t", ">"),
+        ("snowflake", "CREATE CORTEX SEARCH SERVICE z ON a AS SELECT a FROM s", "s >"),
+        ("snowflake", "CREATE TABLE t FROM SNAPSHOT SET z IDENTIFIER 'a'", None),
+        ("snowflake", "UNDROP TABLE t", "> t"),
+        ("snowflake", "USE SCHEMA IDENTIFIER($unknown)", ">"),
+        ("bigquery", "CREATE MATERIALIZED VIEW d.v AS REPLICA OF d.s", "> d.v"),
+        ("clickhouse", "CREATE DICTIONARY t (a UInt8) PRIMARY KEY a SOURCE(CLICKHOUSE(TABLE 's'))", "> t"),
+        ("clickhouse", "CREATE TABLE t AS s ENGINE = Distributed(c, d, s)", "> t"),
+        ("clickhouse", "TRUNCATE DATABASE d", ">"),
+        ("clickhouse", "TRUNCATE ALL TABLES FROM d", None),
+        ("clickhouse", "RENAME DATABASE a TO b", ">"),
+        ("clickhouse", "DETACH TABLE t", "> t"),
+        ("clickhouse", "OPTIMIZE TABLE t DEDUPLICATE", "> t"),
+        ("clickhouse", "ALTER TABLE t CLEAR COLUMN a", "> t"),
+        ("mysql", "LOAD XML INFILE 'a.xml' INTO TABLE t", "> t"),
+        ("mysql", "ALTER TABLE t DISCARD TABLESPACE", "> t"),
+        ("mysql", "LOAD DATA INFILE 'a' INTO TABLE t SET a = (SELECT max(a) FROM s)", "s > t"),
+        ("oracle", "FLASHBACK TABLE t TO BEFORE DROP", "> t"),
+        ("trino", "ALTER TABLE t EXECUTE add_files(location => 'a')", "> t"),
+        # These do not parse, so their tables come from their words.
+        ("tsql", "UPDATE a SET x = b.y ^^ FROM d.t a JOIN d.s AS b ON a.k = b.k", "d.s > d.t"),
+        ("tsql", "DELETE a FROM d.t AS a JOIN d.s b ON ^^", "d.s > d.t"),
+        ("tsql", "DELETE FROM a FROM d.s b, d.t a WHERE ^^", "d.s > d.t"),
+        ("tsql", "WITH c AS (SELECT ^^ FROM t) DELETE FROM c", "> t"),
+        ("mysql", "UPDATE LOW_PRIORITY s a JOIN t b ON ^^ SET b.x = a.y", "s > t"),
+        ("mysql", "DELETE a, b FROM t a JOIN u b JOIN s ON ^^", "s > t u"),
+        ("mysql", "INSERT IGNORE INTO t SELECT ^^ FROM s ON DUPLICATE KEY UPDATE a = 1", "s > t"),
+        ("teradata", "UPDATE a FROM t a, s b SET x = ^^", "s > t"),
+        ("bigquery", "INSERT d.t SELECT ^^ FROM d.s AS a, a.items", "d.s > d.t"),
+        ("snowflake", "MERGE INTO t a USING s ON ^^ WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT VALUES (1)",
+         "s > t"),
+        ("postgres", "DO $$ DECLARE v int; BEGIN UPDATE t SET a = ^^ RETURNING a INTO v; END $$", "> t"),
+    ],
+)  # fmt: skip
+def test_any_other_statement_is_reported_with_the_tables_that_it_shows(dialect, sql, expected):
+    lineage = analyze_sql(sql, dialect=dialect)
+    assert lineage.problems
+    assert all(flow.opaque for flow in lineage.flows)
+    assert expected in (None, tables(lineage))
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql", "expected"),
+    [
+        ("databricks", "CREATE FLOW f AS INSERT INTO t BY NAME SELECT a FROM STREAM(s)", "s.a t.a"),
+        ("databricks", "CREATE FLOW f AS INSERT INTO ONCE t BY NAME SELECT a FROM s", "s.a t.a"),
+        ("postgres", "CREATE RULE r AS ON INSERT TO s DO ALSO INSERT INTO t (x) VALUES (NEW.a)", "s.a t.x"),
+        ("postgres", "ALTER TABLE t ALTER COLUMN x TYPE int USING length(y)", "t.y t.x"),
+        ("mysql", "ANALYZE INSERT INTO t (x) SELECT a FROM s", "s.a t.x"),
+        ("mysql", "SET STATEMENT max_statement_time = 1 FOR INSERT INTO t (x) SELECT a FROM s", "s.a t.x"),
+        ("oracle", "INSERT INTO t (x) SELECT a FROM s LOG ERRORS INTO e REJECT LIMIT 5", "s.a e.x, s.a t.x"),
+        ("hive", "ALTER TABLE t SET LOCATION 's3://b/k'", "s3://b/k.* t.*"),
+        ("bigquery", "DECLARE n INT64; EXPORT DATA OPTIONS (uri = 'gs://b/k') AS SELECT a FROM s", "s.a gs://b/k.a"),
+        ("clickhouse", "CREATE MATERIALIZED VIEW v REFRESH EVERY 1 HOUR APPEND TO t (x Int8) AS SELECT a AS x FROM s",
+         "s.a t.x"),
+    ],
+)  # fmt: skip
+def test_these_statements_and_clauses_are_followed(dialect, sql, expected):
+    lineage = analyze_sql(sql, dialect=dialect)
+    assert (", ".join(f"{edge.source} {edge.target}" for edge in lineage.edges), lineage.problems) == (expected, ())
+
+
+EVERY_ROW = ["TRUE", "1=1", "(1 = 1)", "1", "'a' = 'a'", "NOT FALSE", "1 <> 0", "2 > 1 AND true", "a = 2 OR 1 = 1"]
+SOME_ROWS = [
+    "FALSE",
+    "1=0",
+    "0",
+    "1=1 AND a = 2",
+    "a = a",
+    "'a' = 'b'",
+    "NULL",
+    "1 = 1 + a",
+    "NOT 1 = 1",
+    "TRUE LIMIT 5",
+]
+
+
+@pytest.mark.parametrize("dialect", ["bigquery", "mysql", "postgres"])
+@pytest.mark.parametrize("condition", EVERY_ROW + SOME_ROWS)
+def test_a_delete_empties_its_table_if_its_condition_always_holds(dialect, condition):
+    sql = f"DELETE FROM t WHERE {condition}"
+    for text in (sql, skeleton(sql, dialect)):
+        assert (analyze_sql(text, dialect=dialect).flows[0].mode == "empty") == (condition in EVERY_ROW)
+
+
+def test_a_query_log_tells_a_delete_of_every_row_from_one_of_none():
+    assert fingerprint("DELETE FROM t WHERE 1=1", None) != fingerprint("DELETE FROM t WHERE 1=0", None)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql", "mode"),
+    [
+        ("tsql", "DELETE t WHERE 1 = 1", "empty"),
+        ("clickhouse", "ALTER TABLE t DELETE WHERE 1", "empty"),
+        ("postgres", "DELETE FROM t USING s WHERE TRUE", "merge"),
+        ("postgres", "DELETE FROM t WHERE CURRENT OF c", "merge"),
+        ("databricks", "INSERT INTO t REPLACE WHERE 1 = 1 SELECT a FROM s", "replace"),
+        ("bigquery", "MERGE t USING s ON FALSE WHEN NOT MATCHED THEN INSERT ROW WHEN NOT MATCHED BY SOURCE THEN DELETE",
+         "replace"),
+        ("bigquery", "MERGE t USING s ON FALSE WHEN NOT MATCHED BY SOURCE AND t.a = 1 THEN DELETE "
+         "WHEN NOT MATCHED THEN INSERT ROW", "merge"),
+    ],
+)  # fmt: skip
+def test_other_ways_to_remove_every_row(dialect, sql, mode):
+    assert [flow.mode for flow in analyze_sql(sql, dialect=dialect).flows] == [mode]
