@@ -14,6 +14,7 @@ from downwind.client.hosting import Host
 from downwind.errors import InputError, StoreError
 from downwind.model.flow import Flow
 from downwind.model.run import Job, Run
+from downwind.model.words import one_line
 from downwind.store import catalog, lineage
 from downwind_airflow import internals
 from downwind_airflow.connections import Route, Warehouses
@@ -83,7 +84,7 @@ class Dbt:
         self._host.report(handover.ending(run))
         handover.record(final=True)
         for note in handover.notes:
-            log.warning("%s", note)
+            log.warning("%s", one_line(note))
         log.info("Downwind recorded %s.", handover.summary())
 
     @cached_property

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from downwind.config.labelling import DatasetSettings, Labelling
 from downwind.model.dataset import Dataset
+from downwind.model.words import one_line
 from downwind_airflow.operators import dataset_of
 
 log = logging.getLogger("downwind")
@@ -45,7 +46,9 @@ def settings_of(extra: Mapping[str, Any], name: str) -> DatasetSettings:
     except ValidationError as error:
         fault = error.errors()[0]
         where = ".".join(map(str, (_OURS, *fault["loc"])))
-        log.warning("Downwind ignores the key %s in the extra of %s. At %s: %s.", _OURS, name, where, fault["msg"])
+        log.warning(
+            "Downwind ignores the key %s in the extra of %s", _OURS, one_line(f"{name}. At {where}: {fault['msg']}.")
+        )
         return DatasetSettings.model_validate(said)
 
 

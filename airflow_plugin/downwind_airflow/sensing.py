@@ -17,6 +17,7 @@ from downwind.model.dataset import Dataset, parse_dataset
 from downwind.model.moment import now
 from downwind.model.run import Run, Status
 from downwind.model.verdict import Decision, Outcome
+from downwind.model.words import one_line
 from downwind.store import controls
 from downwind_airflow import operators, settings
 from downwind_airflow.tracker import Tracker
@@ -93,6 +94,6 @@ def _named(host: Host, datasets: Any) -> Iterator[Dataset]:
         except StoreError:
             found = parse_dataset(name)
         if found is None:
-            log.warning("Downwind knows no dataset named %s, so no incident can have reached it.", name)
+            log.warning("Downwind knows no dataset named %s, so no incident can have reached it.", one_line(str(name)))
         else:
             yield found

@@ -2,7 +2,11 @@
 
 
 class DownwindError(Exception):
-    """The base of our errors."""
+    """The base of our errors. Each argument is one line of the message."""
+
+    def __str__(self) -> str:
+        """Return the message. A line break in a name that it quotes does not start a line."""
+        return "\n".join(" ".join(str(line).splitlines()) for line in self.args)
 
 
 class InputError(DownwindError, ValueError):

@@ -51,6 +51,7 @@ def test_a_mistake_elsewhere_in_the_file_stops_no_alert(failed):
 def test_a_tick_that_cannot_read_the_file_says_so_and_delays_no_other(failed, tmp_path):
     moved = (tmp_path / "downwind.yml").rename(tmp_path / "on_another_machine.yml")
     assert "json://(withheld 1): this address is kept out of the store" in failed.cli("tick", "--no-hosts").err
+    assert "only in the file, and not in the store" in failed.cli("doctor", "--no-hosts").out
     assert alert(Host("", store_url(failed.store), ConfigSource(None))).undelivered == []
     assert alert(Host("", store_url(failed.store), ConfigSource(moved))).delivered == 1
     assert list(failed.inbox.news()) == ["s3cr3t"]

@@ -57,7 +57,7 @@ class Deployment(Stage):
         (self.home / "passwords.json").write_text(json.dumps({USER: self.password}))
         process = self.spawn("airflow", "db", "migrate")
         if process.wait() != 0:
-            raise HostError(f"Airflow could not create its database.\n{self.last_words('db')}")
+            raise HostError("Airflow could not create its database.", *self.last_words("db"))
         del self.processes["db"]
 
     def start(self, components: Sequence[str], dag_ids: Sequence[str]) -> None:
@@ -71,7 +71,9 @@ class Deployment(Stage):
 
         def parsed() -> bool:
             if errors := self.api("GET", "importErrors")["import_errors"]:
-                raise HostError(f"Airflow cannot import {errors[0]['filename']}:\n{errors[0]['stack_trace']}")
+                raise HostError(
+                    f"Airflow cannot import {errors[0]['filename']}:", *errors[0]["stack_trace"].splitlines()
+                )
             return {dag["dag_id"] for dag in self.api("GET", "dags?limit=100")["dags"]} >= set(dag_ids)
 
         self.until(parsed, "Airflow to read the DAGs")

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 import downwind
-from downwind.cli.output import rows, say
+from downwind.cli.output import rows, say, say_lines
 from downwind.cli.shop import export_orders
 from downwind.cli.stage import chapter, expect, perform, show_log
 from downwind_airflow.demo import shop
@@ -90,7 +90,7 @@ class Story:
         expect(all(a["end_date"] < b["end_date"] for a, b in pairwise(tasks)), "the tasks to run in dependency order")
         plan = [step.job for step in self._client.recovery_plan()]
         expect(plan == ["marketing.campaign"], "only the campaign to be left")
-        say("\n  The campaign ran on old revenue, so it is still to be rebuilt.")
+        say_lines("\n  The campaign ran on old revenue, so it is still to be rebuilt.")
         self._airflow.show("recover", "--run")
         self._airflow.show("status")
         expect(not self._client.incidents(), "the incident to close")

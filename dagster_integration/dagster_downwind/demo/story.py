@@ -7,7 +7,7 @@ from pathlib import Path
 import downwind
 from dagster_downwind.demo.deployment import Deployment
 from downwind.cli import shop
-from downwind.cli.output import say
+from downwind.cli.output import say, say_lines
 from downwind.cli.stage import chapter, expect, perform, show_log
 
 
@@ -51,7 +51,7 @@ def _tell(dagster: Deployment) -> str:
     for assets in order:
         say("  ", ("resumed ", "green"), ", ".join(assets))
     expect(order == [["mart.revenue", "stg.orders"], ["report.revenue"]], "each to run once, in dependency order")
-    say("\n  The campaign ran on old revenue, so it is still to be rebuilt.")
+    say_lines("\n  The campaign ran on old revenue, so it is still to be rebuilt.")
     dagster.show("recover", "--run")
     dagster.show("status")
     expect(not client.incidents(), "the incident to close")

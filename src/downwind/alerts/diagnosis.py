@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from sqlalchemy import Connection
 
 from downwind.alerts import channels
-from downwind.alerts.routing import Directory, shown
+from downwind.alerts.routing import Directory
 from downwind.client.consumers import all_consumers
 from downwind.client.diagnosis import Level, Symptom, about
-from downwind.config.publishing import is_withheld, public_addresses
+from downwind.config.publishing import is_withheld
 from downwind.config.settings import Config
 from downwind.model.words import listed
 from downwind.store import contracts, gaps, outbox
@@ -31,14 +31,14 @@ def diagnose_alerts(db: Connection, config: Config) -> Iterator[Symptom]:
 
 
 def _addresses(directory: Directory) -> Iterator[Symptom]:
-    deaf, faulty, plain = [], [], []
+    deaf, faulty, withheld = [], [], []
     for name, owner in directory.owners.items():
         if not any(directory.owners[each].notify for each in directory.hearing(name)):
             deaf.append(f"owners.{name}: nobody hears of its standard alerts")
         for address in owner.every_address():
-            if is_withheld(public_addresses([address])[address]):
-                plain.append(f"owners.{name}: {shown(address)}")
-            if not is_withheld(address) and (fault := channels.fault(address)):
+            if is_withheld(address):
+                withheld.append(f"owners.{name}: {address}")
+            elif fault := channels.fault(address):
                 faulty.append(f"owners.{name}: {fault}")
     advice = "Give each notify, or set alerts.default_owner to an owner who has."
     yield from about(Level.WARNING, "alerts", "Owners with no everyday address ({}).", deaf, advice)
@@ -46,7 +46,7 @@ def _addresses(directory: Directory) -> Iterator[Symptom]:
     yield from about(Level.WARNING, "alerts", "Addresses that cannot be used ({}).", faulty, advice)
     advice = "Run the tick where it can read downwind.yml, or write each as a ${VARIABLE}."
     yield from about(
-        Level.NOTE, "alerts", "Addresses that are only in the file, and not in the store ({}).", plain, advice
+        Level.NOTE, "alerts", "Addresses that are only in the file, and not in the store ({}).", withheld, advice
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
@@ -13,13 +12,12 @@ from downwind.config.service import TIERS
 from downwind.gate.wording import describe, remedy
 from downwind.model.incident import Incident, MarkKind
 from downwind.model.moment import show_duration
-from downwind.model.words import listed
+from downwind.model.words import listed, one_line
 
 _MOST_IN_FULL = 5
 _MOST_NAMED = 200
 _LONGEST_TITLE = 150
 _LONGEST_LINE = 8000
-_BREAKS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _HAPPENED = {
     MarkKind.PERSON: "was reported bad",
     MarkKind.LATE: "is late",
@@ -41,8 +39,8 @@ def compose(news: News, endings: Mapping[str, Sequence[str]], page: str, now: da
     else:
         title = f"Recovered: {listed([name for name, *_ in ended], 2)}"
         blocks += [[f"Still open for you: {listed(sorted(news.told))}"]] if news.told else []
-    body = "\n\n".join("\n".join(one_line(line, _LONGEST_LINE) for line in block if line.strip()) for block in blocks)
-    return one_line(title, _LONGEST_TITLE), body
+    body = "\n\n".join("\n".join(_shortened(line, _LONGEST_LINE) for line in block if line.strip()) for block in blocks)
+    return _shortened(title, _LONGEST_TITLE), body
 
 
 def ending(incident: Incident) -> list[str]:
@@ -55,9 +53,9 @@ def ending(incident: Incident) -> list[str]:
     return [_source(incident), f"Over: {describe(incident)}", f"  {how}"]
 
 
-def one_line(text: str, longest: int) -> str:
+def _shortened(text: str, longest: int) -> str:
     """A name or a reason can neither start a line or a header of its own, nor turn the text around."""
-    text = _BREAKS.sub(" ", text)
+    text = one_line(text)
     return text if len(text) <= longest else f"{text[: longest - 3]}..."
 
 

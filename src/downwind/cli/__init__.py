@@ -35,7 +35,7 @@ from downwind.cli import (
     syncing,
     upkeep,
 )
-from downwind.cli.output import Exit, complain
+from downwind.cli.output import Exit, say_lines
 from downwind.cli.session import Session
 from downwind.errors import DownwindError, InputError
 
@@ -102,5 +102,5 @@ def main() -> None:
     try:
         app(prog_name="downwind")
     except DownwindError as error:
-        complain(f"Error: {error}")
+        say_lines(f"Error: {error}", "red", error=True)
         sys.exit(Exit.MISTAKE if isinstance(error, InputError) else Exit.UNAVAILABLE)

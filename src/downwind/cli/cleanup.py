@@ -71,7 +71,8 @@ def cost(context: typer.Context, since: Since = "30d", limit: Limit = 50, as_jso
     def share(seconds: float) -> str:
         return f"{seconds / found.seconds:.0%}" if found.seconds else ""
 
-    say(f"{count(found.runs, 'run')} took {_time(found.seconds)} in the last {show_duration(now() - start)}.\n")
+    say(f"{count(found.runs, 'run')} took {_time(found.seconds)} in the last {show_duration(now() - start)}.")
+    say()
     lines = [
         [each.name, each.owner, _time(each.seconds), share(each.seconds), _time(each.alone), _largest(each.jobs)]
         for each in found.consumers[:limit]

@@ -64,7 +64,9 @@ def _lines(symptoms: Sequence[Symptom]) -> Iterator[Sequence[Part]]:
     from downwind.client.diagnosis import SHOWN
 
     for each in symptoms:
-        first, *rest = _folded(each.message) if each.cases else each.message.splitlines()
+        lists_faults = (each.level, each.topic) == ("problem", "configuration")
+        lines = each.message.split("\n") if lists_faults else [each.message]
+        first, *rest = _folded(each.message) if each.cases else lines
         rest += [f"  {case}" for case in each.cases[:SHOWN]]
         if each.total > SHOWN:
             rest.append(f"  and {each.total - SHOWN:,} more: add --json")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from downwind.cli.output import Exit, Json, Reason, say, say_json, warn
+from downwind.cli.output import Exit, Json, Reason, say, say_json, say_lines, warn
 from downwind.cli.session import session
 
 Job = Annotated[str, typer.Argument(help="A job: dag_id.task_id, or its unambiguous end.")]
@@ -38,7 +38,7 @@ def check(
     if as_json:
         say_json(verdict)
     else:
-        say(explain(verdict, heading="Blocked" if verdict.holds else None, advice=True))
+        say_lines(explain(verdict, heading="Blocked" if verdict.holds else None, advice=True))
     if verdict.blocks:
         raise typer.Exit(Exit.FOUND)
 

@@ -45,7 +45,8 @@ def init(
     if as_json:
         say_json({"file": None if schema_only else str(file), "schema": str(file.with_name(_SCHEMA))})
     elif schema_only:
-        say(f"Wrote {file.with_name(_SCHEMA)}. Editors use it if {file.name} has this line:\n  {_FOR_EDITORS}")
+        say(f"Wrote {file.with_name(_SCHEMA)}. Editors use it if {file.name} has this line:")
+        say("  ", _FOR_EDITORS)
     else:
         say(f"Wrote {file}, and {_SCHEMA} for editors. In warn mode, nothing is held.")
         if session(context).config_file().resolve() != file.resolve():
@@ -75,7 +76,7 @@ def _spare_the_published(found: Session, file: Path) -> None:
     except MissingStoreError:
         return
     except StoreError as error:
-        raise StoreError(f"{error}\nIt may hold a configuration already. {anyway}") from None
+        raise StoreError(*error.args, f"It may hold a configuration already. {anyway}") from None
     if published:
         raise InputError(f"The store holds a published configuration, which a new file would replace. {anyway}")
 

@@ -1,9 +1,8 @@
-"""Printing. Names and reasons are users' text: nothing in them is markup, and no escape reaches the terminal."""
+"""Printing. Names and reasons are users' text: nothing in them is markup, an escape or a new line."""
 
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
@@ -13,7 +12,9 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
+from downwind.errors import DownwindError
 from downwind.model.plain import plain as plain
+from downwind.model.words import one_line
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -24,7 +25,6 @@ Limit = Annotated[int, typer.Option(min=1, max=100_000, help="How many to show."
 Part = str | tuple[str, str]
 
 _MOST_WARNINGS = 20
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Exit(IntEnum):
@@ -36,7 +36,7 @@ class Exit(IntEnum):
 def say(*parts: Part, error: bool = False) -> None:
     """Print one line from pieces of text, each plain or with a style."""
     styled = [(part, "") if isinstance(part, str) else part for part in parts]
-    text = Text.assemble(*((_CONTROL.sub("?", words), style) for words, style in styled))
+    text = Text.assemble(*((one_line(words), style) for words, style in styled))
     Console(stderr=error, highlight=False).print(text, soft_wrap=True)
 
 
@@ -52,11 +52,13 @@ def complain(message: str) -> None:
 
 def warn(messages: Iterable[object]) -> None:
     for message in messages:
-        say((f"Warning: {message}", "yellow"), error=True)
+        text = str(message) if isinstance(message, DownwindError) else one_line(str(message))
+        say_lines(f"Warning: {text}", "yellow", error=True)
 
 
 def heading(title: str) -> None:
-    say("\n", (title, "bold underline"))
+    say()
+    say((title, "bold underline"))
 
 
 def rows(table: Iterable[Iterable[Part]]) -> None:

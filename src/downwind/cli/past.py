@@ -44,12 +44,14 @@ def why(
         say((f"{count(len(found.causes), 'possible cause')} for {found.subject}", "bold"), f" {period}.")
     for number, cause in enumerate(found.causes[:limit], 1):
         when = "" if cause.incident or cause.kind == "late" else f" ({show_instant(cause.at)})"
-        say(f"\n{number}. ", (cause.kind, "yellow"), f": {cause.summary}{when}")
+        say()
+        say(f"{number}. ", (cause.kind, "yellow"), f": {cause.summary}{when}")
         _details(cause.evidence)
         if len(cause.path) > 1:
             say("   ", (show_path(cause.path), "dim"))
     if len(found.causes) > limit:
-        say(f"\n...and {len(found.causes) - limit} less likely: add --limit {len(found.causes)}")
+        say()
+        say(f"...and {len(found.causes) - limit} less likely: add --limit {len(found.causes)}")
     warn(found.caveats)
 
 

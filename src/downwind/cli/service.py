@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from downwind.cli.output import Exit, Json, Part, heading, plain, rows, say, say_json
+from downwind.cli.output import Exit, Json, Part, heading, plain, rows, say, say_json, say_lines
 from downwind.cli.session import session
 from downwind.errors import UnknownNameError
 from downwind.model.moment import show_duration, show_instant
@@ -96,7 +96,7 @@ def alerts(
         if each.error:
             say((f"Alert {each.id}, attempt {each.attempts}: {each.error}", "yellow"))
         if id_ is not None:
-            say("\n", each.body)
+            say_lines(f"\n{each.body}")
 
 
 def _test(host: Host, owner: str, *, as_json: bool) -> None:

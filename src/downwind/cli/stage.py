@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from downwind.cli.inbox import Inbox
-from downwind.cli.output import say
+from downwind.cli.output import say, say_lines
 from downwind.errors import HostError
 
 T = TypeVar("T")
@@ -53,7 +53,8 @@ class Stage:
 
         alert = self.until(arrived, "finance's alert to arrive")
         words = textwrap.indent(f"{alert['title']}\n\n{alert['message']}", "    ")
-        say(f"\n  {introduction}:\n", (words, "magenta"))
+        say_lines(f"\n  {introduction}:")
+        say_lines(words, "magenta")
 
     def spawn(self, module: str, name: str, *arguments: str) -> subprocess.Popen[bytes]:
         with (self.home / f"{name}.log").open("ab") as log:
@@ -87,7 +88,7 @@ class Stage:
         while not (found := look()):
             for name, process in self.processes.items():
                 if process.poll() is not None:
-                    raise HostError(f"{self.title}'s {name} stopped.\n{self.last_words(name)}")
+                    raise HostError(f"{self.title}'s {name} stopped.", *self.last_words(name))
             if time.monotonic() > deadline:
                 raise HostError(f"Gave up waiting for {what} after {timeout:.0f} seconds.")
             time.sleep(0.4)
@@ -100,13 +101,14 @@ class Stage:
         command = [sys.executable, "-m", module, *arguments]
         return subprocess.run(command, env=self.environment, cwd=self.home, capture_output=True, text=True, check=False)
 
-    def last_words(self, name: str) -> str:
-        return "\n".join((self.home / f"{name}.log").read_text(errors="replace").splitlines()[-15:])
+    def last_words(self, name: str) -> list[str]:
+        return (self.home / f"{name}.log").read_text(errors="replace").splitlines()[-15:]
 
     def show(self, *arguments: str) -> None:
-        say("\n  ", (f"$ downwind {' '.join(arguments)}", "bold cyan"))
+        say()
+        say("  ", (f"$ downwind {' '.join(arguments)}", "bold cyan"))
         done = self.downwind(*arguments)
-        say(textwrap.indent((done.stdout + done.stderr).rstrip(), "  "))
+        say_lines(textwrap.indent((done.stdout + done.stderr).rstrip(), "  "))
         expect(done.returncode == 0, f"downwind {arguments[0]} to succeed")
 
 
@@ -124,10 +126,10 @@ def perform(build: Callable[[Path], Host], story: Callable[[Host], str], *, keep
         say(f"Starting {stage.title} in {home} ...")
         stage.open_inbox()
         address = story(stage)
-        say("\n", (f"Done in {time.monotonic() - began:.0f} seconds.", "bold green"))
+        say_lines(f"\nDone in {time.monotonic() - began:.0f} seconds.", "bold green")
         if kept := keep:
             groups = " ".join(f"-{process.pid}" for process in stage.processes.values())
-            say(f"\n{stage.title} is still up at {address}.")
+            say_lines(f"\n{stage.title} is still up at {address}.")
             say(f"To ask Downwind:  export DOWNWIND_STORE={shlex.quote(stage.store)}")
             say(f"To stop it:       kill -- {groups}; rm -r {shlex.quote(str(home))}")
     finally:
@@ -139,13 +141,14 @@ def perform(build: Callable[[Path], Host], story: Callable[[Host], str], *, keep
 
 
 def chapter(title: str) -> None:
-    say("\n", (title, "bold"))
+    say_lines(f"\n{title}", "bold")
 
 
 def show_log(log: Iterable[str], opening: str, introduction: str) -> None:
     said = [words for words in log if words.startswith(opening)]
     expect(bool(said), f"a log that starts with {opening!r}")
-    say(f"\n  {introduction}. Its log says:\n", (textwrap.indent(said[-1], "    "), "yellow"))
+    say_lines(f"\n  {introduction}. Its log says:")
+    say_lines(textwrap.indent(said[-1], "    "), "yellow")
 
 
 def expect(happened: bool, what: str) -> None:

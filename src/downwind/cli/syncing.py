@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from downwind.cli.output import Exit, Json, complain, say, say_json, warn
+from downwind.cli.output import Exit, Json, complain, say, say_json, say_lines, warn
 from downwind.cli.session import session
 from downwind.cli.warehouse import parse_url
 from downwind.model.words import count
@@ -33,7 +33,7 @@ def sync(
     else:
         say((f"-- Read {count(report.read, 'tag')} from {count(report.columns, 'column')}.", "dim"))
         for statement in report.statements:
-            say(f"{statement};")
+            say_lines(f"{statement};")  # A line break in a comment is part of its value.
         warn(report.kept)
         for error in report.errors:
             complain(f"Error: {error}")

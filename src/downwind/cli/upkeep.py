@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from downwind.cli.output import Exit, Json, Reason, complain, plain, say, say_json, warn
+from downwind.cli.output import Exit, Json, Reason, complain, plain, say, say_json, say_lines, warn
 from downwind.cli.session import Session, session
 from downwind.errors import ConfigError
 from downwind.model.words import count
@@ -42,7 +42,7 @@ def apply(
         aliasing.catch_up(host.database, host.config())
         changed |= contract_files.publish(host, by=actor(), reason=reason)
     elif problems := contract_files.read(loaded).problems:
-        raise ConfigError("\n".join(problems))
+        raise ConfigError(*problems)
     if as_json:
         say_json({"file": loaded.origin, "published": changed, "configuration": without_secrets(loaded.raw)})
     else:
@@ -80,7 +80,7 @@ def tick(context: typer.Context, no_hosts: NoHosts = False, as_json: Json = Fals
     for error in report.errors:
         complain(f"Error: {error}")
     if report.config_error:
-        complain(f"Error: some of the configuration was not published. {report.config_error}")
+        say_lines(f"Error: some of the configuration was not published. {report.config_error}", "red", error=True)
         raise typer.Exit(Exit.MISTAKE)
     if report.errors:
         raise typer.Exit(Exit.UNAVAILABLE)

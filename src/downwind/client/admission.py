@@ -19,6 +19,7 @@ from downwind.gate.wording import describe_unknowns, explain
 from downwind.model.moment import show_duration, show_instant
 from downwind.model.run import Run, Status
 from downwind.model.verdict import Decision, Mode, OnTimeout, Outcome, Verdict
+from downwind.model.words import one_line
 from downwind.store import decisions
 
 
@@ -77,7 +78,7 @@ def admit(
     elif verdict.findings or verdict.has_notices:
         admission, outcome = Admission(Go.RUN, explain(verdict)), Outcome.WARNED
     else:
-        released = f"Released at {show_instant(run.ended_at)}: no incident reaches {run.job} any more."
+        released = one_line(f"Released at {show_instant(run.ended_at)}: no incident reaches {run.job} any more.")
         admission, outcome = Admission(Go.RUN, released if before else "", clear=True), Outcome.RELEASED
     if admission.go is Go.RUN:
         host.report(timed)

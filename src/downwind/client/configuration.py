@@ -55,7 +55,7 @@ class ConfigSource:
             except ConfigError as error:
                 self._file = version, error
         if isinstance(found := self._file[1], ConfigError):
-            raise ConfigError(str(found))
+            raise ConfigError(*found.args)
         self._good = found
         return found
 

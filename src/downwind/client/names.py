@@ -90,9 +90,9 @@ def job(db: Connection, name: str) -> str:
 
 def _refuse_several(name: str, kind: str, candidates: Sequence[str]) -> None:
     if len(candidates) > 1:
-        lines = "\n".join(f"  {candidate}" for candidate in candidates[:20])
-        more = f"\n  ...and {len(candidates) - 20} more" if len(candidates) > 20 else ""
-        raise UnknownNameError(f"{name!r} could be any of {len(candidates)} {kind}s. Give more of one:\n{lines}{more}")
+        lines = [f"  {candidate}" for candidate in candidates[:20]]
+        lines += [f"  ...and {len(candidates) - 20} more"] if len(candidates) > 20 else []
+        raise UnknownNameError(f"{name!r} could be any of {len(candidates)} {kind}s. Give more of one:", *lines)
 
 
 def _near(name: str, known: Iterable[str], cutoff: float = 0.6) -> list[str]:

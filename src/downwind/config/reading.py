@@ -17,7 +17,6 @@ from downwind.config.settings import Config
 from downwind.errors import ConfigError, InputError
 from downwind.files import read_text
 from downwind.model.choices import choose
-from downwind.model.words import join_lines
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
@@ -106,7 +105,7 @@ def read_mapping(raw: Any, origin: str, lines: Mapping[_Place, int] | None = Non
             faults += _unknown_levels(config)
             if not faults:
                 return Loaded(config, dict(raw), origin)
-    raise ConfigError(join_lines(locate(origin, lines or {}, *fault) for fault in faults[:20]))
+    raise ConfigError(*(locate(origin, lines or {}, *fault) for fault in faults[:20]))
 
 
 class _Loader(yaml.SafeLoader):

@@ -92,7 +92,7 @@ def publish(host: Host, *, by: str = "", reason: str = "") -> bool:
                 audit.note(db, by, "contract withdraw", str(contract), reason, contract.file)
         contracts.review_all(host)
     if found.problems:
-        raise ConfigError("\n".join([*found.problems[:20], "The last good copy of each contract stays in force."]))
+        raise ConfigError(*found.problems[:20], "The last good copy of each contract stays in force.")
     return changed
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from downwind.model.flow import STAR, Column
 from downwind.model.verdict import Deprecation, PolicyBreach, Verdict
-from downwind.model.words import count, show_path
+from downwind.model.words import count, join_lines, show_path
 
 _MOST = 5
 
@@ -15,11 +15,11 @@ _MOST = 5
 def with_notices(verdict: Verdict, of_incidents: str) -> str:
     """The worst comes first. A job that is refused does not wait, so its incidents' advice would mislead."""
     lines = _refusal(verdict) if verdict.breaches else []
-    lines += [of_incidents] if of_incidents and not (verdict.breaches and verdict.holds) else []
+    lines += of_incidents.split("\n") if of_incidents and not (verdict.breaches and verdict.holds) else []
     if earlier := verdict.earlier_breaches:
         lines += [f"Warning: as it last ran, {verdict.job} {_puts(earlier[0])}.", *_paths(earlier)]
     lines += [f"Warning: {verdict.job} reads {_deprecated(each)}" for each in verdict.deprecations[:_MOST]]
-    return "\n".join(lines + _more(verdict.deprecations))
+    return join_lines(lines + _more(verdict.deprecations))
 
 
 def describe_breaches(breaches: Sequence[PolicyBreach], verb: str = "put") -> str:

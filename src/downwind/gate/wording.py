@@ -9,7 +9,7 @@ from downwind.gate.notices import with_notices
 from downwind.model.incident import BREACH_KINDS, Excuse, Incident, Mark, MarkKind
 from downwind.model.moment import show_instant
 from downwind.model.verdict import Action, Finding, Mode, Verdict
-from downwind.model.words import listed, show_columns, show_path
+from downwind.model.words import join_lines, listed, one_line, show_columns, show_path
 
 _MOST_FINDINGS = 5
 _EXCUSES = {
@@ -43,9 +43,9 @@ def explain(verdict: Verdict, *, heading: str | None = None, advice: bool = Fals
         has_more = bare.findings or describe_unknowns(bare)
         return with_notices(verdict, explain(bare, heading=heading, advice=advice) if has_more else "")
     if not verdict.findings and (unknowns := describe_unknowns(verdict)):
-        return "\n".join([f"Unknown: no open incident is known to reach {verdict.job}.", *unknowns])
+        return join_lines([f"Unknown: no open incident is known to reach {verdict.job}.", *unknowns])
     if not verdict.findings:
-        return f"Clear: no open incident reaches {verdict.job}."
+        return one_line(f"Clear: no open incident reaches {verdict.job}.")
     lines = [f"{heading or _heading(verdict)}: {verdict.job} {_input(verdict.findings[0])}."]
     for finding in verdict.findings[:_MOST_FINDINGS]:
         lines += [f"  {describe(finding.incident)}", "  " + show_path(finding.path)]
@@ -53,7 +53,7 @@ def explain(verdict: Verdict, *, heading: str | None = None, advice: bool = Fals
     if more := verdict.findings[_MOST_FINDINGS:]:
         lines.append(f"  ...and {len(more)} more: downwind check {shlex.quote(verdict.job)} --json")
     lines += describe_unknowns(verdict) if verdict.action is not Action.BLOCK else []
-    return "\n".join(lines + (_next_steps(verdict) if advice or not heading else []))
+    return join_lines(lines + (_next_steps(verdict) if advice or not heading else []))
 
 
 def describe_unknowns(verdict: Verdict) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from downwind.config.service import TIERS, Tier
 from downwind.governance.consumers import ReachedDomain
 from downwind.model.dataset import Dataset
-from downwind.model.words import listed
+from downwind.model.words import join_lines, listed
 
 _MOST = 10
 _MOST_PATHS = 3
@@ -86,7 +86,9 @@ class BlastRadius:
             *(self.lines() if self.caveats or not self.is_empty else ["Nothing recorded is downstream."]),
             self.link,
         ]
-        return "\n".join(f"  {line}" if index else line for index, line in enumerate(["Blast radius:", *lines]) if line)
+        return join_lines(
+            f"  {line}" if index else line for index, line in enumerate(["Blast radius:", *lines]) if line
+        )
 
     def _notes(self, hit: Hit, *, with_path: bool) -> Iterator[str]:
         if with_path and len(hit.path) > 1:

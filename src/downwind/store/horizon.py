@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from downwind.model.moment import now, show_instant
 from downwind.model.run import Run
+from downwind.model.words import one_line
 from downwind.store import controls
 
 log = logging.getLogger(__name__)
@@ -36,5 +37,6 @@ def is_behind(db: Connection, run: Run) -> bool:
     """Whether a run must be left out: it may be a repeat, and what followed it is no longer known."""
     if behind := (horizon := clamp(db, run.ended_at)) > run.ended_at:
         when = show_instant(run.ended_at), show_instant(horizon)
-        log.warning("A run of %s that ended at %s is left out, since runs before %s were pruned.", run.job, *when)
+        job = one_line(run.job)
+        log.warning("A run of %s that ended at %s is left out, since runs before %s were pruned.", job, *when)
     return behind

@@ -16,6 +16,7 @@ from downwind.config.exchange import API_KEY
 from downwind.config.publishing import NOT_HERE, is_withheld, public_endpoint
 from downwind.exchange.openlineage.exporting import Json, endings
 from downwind.model.moment import now
+from downwind.model.words import one_line
 from downwind.store import controls
 
 if TYPE_CHECKING:
@@ -86,7 +87,8 @@ def _post(http: httpx.Client, url: str, events: list[Json], sent: Sent) -> bool:
             sent.error = f"Cannot send OpenLineage to {shown}: {type(error).__name__}. The runs wait until it answers."
             return False
         if status in _REFUSALS:
-            log.warning("%s refused a run of %s with HTTP %d, so it is left out.", shown, event["job"]["name"], status)
+            job = one_line(event["job"]["name"])
+            log.warning("%s refused a run of %s with HTTP %d, so it is left out.", shown, job, status)
             sent.refused += 1
             return True
         if status >= 300:
