@@ -75,7 +75,7 @@ def test_text_comes_back_whatever_the_encodings_of_postgres(postgres, monkeypatc
 
 
 def test_a_known_table_takes_any_columns_that_a_new_one_does(any_store):
-    columns = (("a\0b", "text"), ("\ud800", 'say "\\" 100%'))
+    columns = (("a\0b", "text"), ("é", 'say "\\" 100%'))
     known, new = (downwind.Dataset("default", name) for name in ("known", "new"))
     with Database(store_url(any_store)).write() as db:
         catalog.dataset_ids(db, [known], create=True)

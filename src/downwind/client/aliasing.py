@@ -10,11 +10,13 @@ from collections.abc import Collection, Iterable, Sequence
 
 from sqlalchemy import Connection
 
+from downwind.client.wildcards import expand_flows, expand_run
 from downwind.config.settings import Config, matches_dataset
 from downwind.model.dataset import DEFAULT_NAMESPACE, Dataset, parse_dataset
 from downwind.model.flow import Flow
-from downwind.model.renaming import named_by_flows, named_by_run, rename_flows, rename_run
+from downwind.model.renaming import named_by_flows, named_by_run, rename_flows, rename_run, respell_run
 from downwind.model.run import Run
+from downwind.model.spelling import respelled
 from downwind.store import aliases, catalog, merging
 from downwind.store.database import Database
 
@@ -30,19 +32,24 @@ def renames(db: Connection, config: Config, names: Collection[Dataset]) -> dict[
 
 def asked(db: Connection, config: Config, run: Run) -> Run:
     """A run that is only asked about, under the names that it would be recorded by."""
-    return rename_run(run, renames(db, config, named_by_run(run)))
+    run = respell_run(run)
+    return expand_run(db, config, rename_run(run, renames(db, config, named_by_run(run))))
 
 
 def runs(db: Connection, config: Config, given: Iterable[Run]) -> list[Run]:
     """Runs that are about to be recorded."""
-    every = list(given)
-    names = adopt(db, config, {name for run in every for name in named_by_run(run)})
-    return [rename_run(run, names) for run in every]
+    every = list(map(respell_run, given))
+    named = {name for run in every for name in named_by_run(run)}
+    names = adopt(db, config, named)
+    stored = {names.get(name, name) for name in named}
+    return [expand_run(db, config, rename_run(run, names), stored) for run in every]
 
 
 def flows(db: Connection, config: Config, given: Sequence[Flow]) -> Sequence[Flow]:
     """Flows that are about to be declared."""
-    return rename_flows(given, adopt(db, config, named_by_flows(given)))
+    given = respelled(given)
+    renamed = rename_flows(given, adopt(db, config, named_by_flows(given)))
+    return expand_flows(db, config, renamed, named_by_flows(renamed))
 
 
 def link(db: Connection, config: Config, table: Dataset, others: Collection[Dataset]) -> None:

@@ -26,8 +26,8 @@ from downwind.client.resolving import resolve
 from downwind.errors import InputError, UnknownNameError
 from downwind.governance.labels import Labels
 from downwind.governance.radius import BlastRadius
-from downwind.model.dataset import DEFAULT_NAMESPACE
-from downwind.model.flow import Flow, Warehouse
+from downwind.model.dataset import DEFAULT_NAMESPACE, column_name
+from downwind.model.flow import NO_SQL, RESULT, Flow, Warehouse
 from downwind.model.incident import WHOLE, Entry, Incident
 from downwind.model.moment import When, now
 from downwind.model.partition import parse_partition
@@ -146,16 +146,16 @@ class Client:
         """
         statements = _statements(sql, dialect, namespace)
         with self._database.read() as db:
-            inputs = frozenset(filter(None, (names.find_dataset(db, name) for name in arguments.each(reads))))
+            inputs = frozenset(table for name in arguments.each(reads) for table in names.inputs(db, name))
             config = self._source.current(db)
-            consumer = consumer_flows(db, config, arguments.job(job))
+            consumer = consumer_flows(db, config, job := arguments.job(job))
             run = Run(
                 job if consumer is not None else names.find_job(db, job) or job,
                 Status.RUNNING,
                 now(),
                 instance=str(instance),
                 partition=parse_partition(partition),
-                flows=(*(consumer or ()), *resolve(None, Activity(reads=inputs)).flows),
+                flows=(*(consumer or ()), *[Flow(RESULT, sources=inputs, opaque=NO_SQL)] * bool(inputs)),
                 declared=resolve(db, Activity(statements)).flows if statements else None,
             )
             run = aliasing.asked(db, config, run)
@@ -216,7 +216,7 @@ class Client:
         """A column's labels, or with no column those of the whole dataset together."""
         with self._database.read() as db:
             table, found = labeller(db, self._source.current(db), dataset)
-        return found.together(table, None if column is None else column.lower())[0]
+        return found.together(table, None if column is None else column_name(column))[0]
 
     def override(self, job: str, duration: timedelta | str, *, reason: str) -> Override:
         """Let one job run for a time, whatever its verdict."""

@@ -10,6 +10,7 @@ from downwind.model.choices import choose
 from downwind.model.dataset import MAX_NAME_LENGTH, Dataset, parse_dataset
 from downwind.model.moment import When, parse_duration, parse_instant
 from downwind.model.run import Status
+from downwind.model.spelling import normal_name
 
 Name = str | Dataset
 Names = Name | Iterable[Name]
@@ -20,7 +21,7 @@ _STATUSES = [status for status in Status if status is not Status.RUNNING]
 def job(name: str) -> str:
     if not isinstance(name, str) or not name.strip() or "\0" in name or len(name) > MAX_NAME_LENGTH:
         raise InputError(f"A job's name is text of 1 to {MAX_NAME_LENGTH} characters, such as ingest.load_orders.")
-    return name
+    return normal_name(name)
 
 
 def status(given: str) -> Status:

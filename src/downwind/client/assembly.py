@@ -12,6 +12,8 @@ from downwind.client.literal_digests import digest_by_target, with_literals
 from downwind.model.dataset import Dataset
 from downwind.model.flow import NO_SQL, RESULT, STAR, Column, Edge, EdgeKind, Flow, Recipe, Warehouse, WriteMode
 from downwind.model.run import Schema
+from downwind.model.spelling import composed, respelled
+from downwind.model.wildcards import noting_wildcards
 
 ColumnsOf = Callable[[Dataset], Mapping[str, str] | None]
 Known = Mapping[Dataset, Mapping[str, str] | None]
@@ -71,7 +73,7 @@ def assemble(
     schemas: list[Schema] = []
     problems: list[str] = []
     for warehouse in dict.fromkeys(statement.warehouse for statement in activity.statements):
-        scripts = [each.sql for each in activity.statements if each.warehouse == warehouse]
+        scripts = [composed(each.sql) for each in activity.statements if each.warehouse == warehouse]
         if (found := recall(warehouse, scripts) if recall else None) is None:
             fresh.append(resolve_scripts(warehouse, scripts, columns_of, uncalled_routines=activity.uncalled_routines))
             found = fresh[-1].answer
@@ -80,9 +82,10 @@ def assemble(
         problems += found.problems
     if frames := {frame for frame in activity.frames - {flow.target for flow in flows} if not columns_of(frame)}:
         flows = _from_frames(flows, frames)
-    distinct = tuple(dict.fromkeys(_with_names(_with_true_modes(flows), activity)))
+    wildcards = {name for flow in flows for name in flow.wildcards} | activity.reads | activity.checks
+    distinct = tuple(dict.fromkeys(noting_wildcards(_with_names(_with_true_modes(flows), activity), wildcards)))
     if digests:
-        sent = [(each.sql, each.warehouse.dialect) for each in activity.statements]
+        sent = [(composed(each.sql), each.warehouse.dialect) for each in activity.statements]
         distinct = with_literals(distinct, digest_by_target(sent, flows, activity.dates))
     return Assembled(distinct, tuple(schemas), tuple(problems), tuple(fresh))
 
@@ -117,6 +120,7 @@ def resolve_scripts(
         uncalled_routines=uncalled_routines,
     )
     flows = [_open_to_later_columns(_reading_itself(_undated(flow)), known) for flow in lineage.flows]
+    flows = [noting_wildcards([flow], written.sources)[0] for flow, written in zip(flows, lineage.flows, strict=True)]
     unknown = {dataset for dataset, columns in known.items() if columns is None}
     vague = [index for index, flow in enumerate(flows) if not flow.exact and not flow.opaque]
     if vague and sum(map(len, scripts)) * len(vague) <= _MOST_RECIPE_TEXT:
@@ -131,6 +135,7 @@ def resolve_scripts(
         if columns is not None or dataset == dataset.undated()
     )
     answer = Assembled(tuple(flows), tuple(schemas), lineage.problems)
+    answer = answer if all(map(str.isascii, scripts)) else respelled(answer)
     withheld = lineage.withheld or any("://" in table.name for table in known)  # a URL was taken for a table's name
     return Resolution(warehouse, tuple(scripts), known, answer, withheld=withheld)
 

@@ -12,7 +12,7 @@ from downwind.config.settings import Config
 from downwind.governance import deprecation
 from downwind.governance.labels import Labeller
 from downwind.graph import trees
-from downwind.model.dataset import Dataset, parse_dataset
+from downwind.model.dataset import Dataset, column_name, parse_dataset
 from downwind.model.flow import STAR, Column
 from downwind.model.incident import WHOLE
 from downwind.store import catalog, declarations, lineage, subgraphs, unknown_outputs, usage
@@ -57,7 +57,7 @@ def labeller(db: Connection, config: Config, name: str | Dataset) -> tuple[Datas
 def labelled(db: Connection, config: Config, name: str) -> tuple[Dataset, str | None]:
     """Read TABLE or TABLE.COLUMN, which may be one that only the configuration names."""
     table, _, column = name.rpartition(".")
-    for key, within in ((name, None), (table, column.lower())):
+    for key, within in ((name, None), (table, column_name(column))):
         if key in config.datasets and "*" not in key and not any(names.find_dataset(db, each) for each in (name, key)):
             return parse_dataset(key).undated(), within
     return names.dataset_or_column(db, name)

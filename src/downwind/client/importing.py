@@ -14,11 +14,13 @@ from sqlalchemy import Connection
 from downwind.client import aliasing, contracts
 from downwind.client.assembly import Assembled
 from downwind.client.hosting import Host
+from downwind.client.wildcards import expand_flows
 from downwind.model.dataset import Dataset
 from downwind.model.flow import Flow
 from downwind.model.moment import now
 from downwind.model.renaming import named_by_flows, rename_flows
 from downwind.model.run import Job
+from downwind.model.spelling import respelled
 from downwind.store import catalog, declared, flows, horizon, lineage
 
 _BATCH = 20_000  # edges, which take a few tenths of a second
@@ -68,7 +70,7 @@ class Import:
         return len(self._datasets)
 
     def add(self, job: Job, found: Assembled, ran_at: datetime | None) -> None:
-        self._batch.append(_Entry(job, found, ran_at))
+        self._batch.append(_Entry(respelled(job), found, ran_at))
         self._weight += _A_JOB + _A_DESCRIPTION * bool(job.host) + sum(len(flow.edges) for flow in found.flows)
         if self._weight >= _BATCH:
             self._write()
@@ -95,11 +97,14 @@ class Import:
             return
         entries = {entry.job.name: entry for entry in batch}
         with self._turn() as db:
-            ledger, given = self._host.ledger(db), {name: entry.found.flows for name, entry in entries.items()}
+            ledger = self._host.ledger(db)
+            given: dict[str, Sequence[Flow]] = {name: entry.found.flows for name, entry in entries.items()}
             named = named_by_flows(flow for its in given.values() for flow in its)
             renames = aliasing.adopt(db, ledger.config, named)
             given = {name: rename_flows(its, renames) for name, its in given.items()}
             named = {renames.get(dataset, dataset) for dataset in named}
+            given = {name: expand_flows(db, ledger.config, its, named) for name, its in given.items()}
+            named.update(source for its in given.values() for flow in its for source in flow.sources)
             catalog.fill_schemas(db, (schema for entry in batch for schema in entry.found.schemas))
             ids = catalog.dataset_ids(db, named, create=True)
             self._datasets.update(ids.values())

@@ -8,15 +8,18 @@ from difflib import get_close_matches
 from sqlalchemy import Connection
 
 from downwind.errors import UnknownNameError
-from downwind.model.dataset import DEFAULT_NAMESPACE, Dataset, column_name, parse_dataset
+from downwind.model.dataset import BIGQUERY_NAMESPACES, DEFAULT_NAMESPACE, Dataset, column_name, parse_dataset
 from downwind.model.flow import STAR
-from downwind.store import aliases, catalog, subgraphs
+from downwind.model.spelling import normal_name, respelled
+from downwind.model.wildcards import is_wildcard
+from downwind.store import aliases, catalog, subgraphs, wildcards
 
 _A_SLIP = 0.88  # how alike two names must be
 
 
 def find_dataset(db: Connection, name: str | Dataset) -> Dataset | None:
     """The dataset with this name or, failing that, the only one that ends with it. An alias gives its table."""
+    name = respelled(name)
     parsed = (name if isinstance(name, Dataset) else parse_dataset(name)).undated()
     text = parsed.uri if isinstance(name, Dataset) or "://" in name else parsed.name
     others = aliases.find(db, parsed.name)
@@ -34,6 +37,17 @@ def find_dataset(db: Connection, name: str | Dataset) -> Dataset | None:
             _refuse_several(str(name), "dataset", [dataset.uri for dataset in found])
             return found[0]
     return None
+
+
+def inputs(db: Connection, name: str | Dataset) -> list[Dataset]:
+    """Return the known datasets that a job reads by this name. A wildcard may mean several."""
+    written = name if isinstance(name, Dataset) else parse_dataset(name, dialect="bigquery")
+    found = [known] if (known := find_dataset(db, name)) else []
+    if not is_wildcard(written):
+        return found
+    spaces = BIGQUERY_NAMESPACES if written.namespace == DEFAULT_NAMESPACE else [written.namespace]
+    meant = [*filter(is_wildcard, found), *(Dataset(space, written.name).undated() for space in spaces)]
+    return [*found, *wildcards.matching_tables(db, meant)]
 
 
 def dataset(db: Connection, name: str | Dataset) -> Dataset:
@@ -75,7 +89,7 @@ def columns(db: Connection, table: Dataset, given: Iterable[str]) -> list[str]:
 
 
 def find_job(db: Connection, name: str) -> str | None:
-    if catalog.job_id(db, name):
+    if catalog.job_id(db, name := normal_name(name)):
         return name
     candidates = [job.name for job in catalog.find_jobs(db, f".{name}")]
     _refuse_several(name, "job", candidates)

@@ -14,6 +14,7 @@ from downwind.client import aliasing
 from downwind.client import breaches as incidents
 from downwind.client.surveying import survey
 from downwind.client.terrain import with_override
+from downwind.client.wildcards import expand_flows
 from downwind.config.settings import Config
 from downwind.gate.lineage import expected
 from downwind.gate.notices import describe_breaches
@@ -117,7 +118,7 @@ def _lineage(db: Connection, run: Run) -> list[JobFlow]:
 
 
 def _renamed(db: Connection, config: Config, flows: Sequence[Flow]) -> tuple[Flow, ...]:
-    return rename_flows(flows, aliasing.renames(db, config, named_by_flows(flows)))
+    return tuple(expand_flows(db, config, rename_flows(flows, aliasing.renames(db, config, named_by_flows(flows)))))
 
 
 def _brought(db: Connection, config: Config, job: str, plan: Plan) -> tuple[PolicyBreach, ...]:

@@ -40,5 +40,6 @@ def _refined(db: Connection, flow: Flow, recipe: Recipe) -> tuple[Flow, Assemble
             old.target,
             old.sources,
         ):
-            return replace(flow, edges=new.edges, positional=new.positional, recipe=new.recipe), now
+            better = replace(flow, edges=new.edges, positional=new.positional, recipe=new.recipe)
+            return replace(better, wildcards=new.wildcards), now
     return None

@@ -133,20 +133,21 @@ def _encoded(known: Known, answer: Assembled) -> str:
             sorted([*e[:3], sorted(e.functions), sorted(e.excluded), *e[5:]] for e in flow.edges),
             *(flow.opaque, flow.positional, flow.tests, flow.read_first, flow.sql),
             flow.recipe and [*flow.recipe[:2], sorted(flow.recipe.unknown)],
+            sorted(flow.wildcards),
         ]
         for flow in answer.flows
     ]
     kept = {"flows": flows, "schemas": answer.schemas, "problems": answer.problems}
-    text = json.dumps({"asked": asked, "columns": _columns(asked, known), **kept}, ensure_ascii=False)
-    return text.encode(errors="backslashreplace").decode()  # a lone surrogate becomes JSON's escape for it
+    return json.dumps({"asked": asked, "columns": _columns(asked, known), **kept}, ensure_ascii=False)
 
 
 def _flow(kept: list[Any]) -> Flow:
-    target, mode, sources, edges, opaque, positional, tests, read_first, sql, recipe = kept
+    target, mode, sources, edges, opaque, positional, tests, read_first, sql, recipe, wildcards = kept
     return Flow(
         *(Dataset(*target), WriteMode(mode), _datasets(sources), frozenset(map(_edge, edges))),
         *(opaque, positional, tests, read_first, sql),
         recipe and Recipe(Warehouse(*recipe[0]), tuple(recipe[1]), _datasets(recipe[2])),
+        wildcards=_datasets(wildcards),
     )
 
 

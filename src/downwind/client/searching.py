@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from downwind.client.consumers import all_consumers
 from downwind.config.settings import Config
 from downwind.model.dataset import Dataset, leaf
+from downwind.model.spelling import normal_name
 from downwind.store import catalog, lookups
 
 _KINDS = ("dataset", "consumer", "job", "column")
@@ -25,7 +26,7 @@ class Match(NamedTuple):
 
 def search(db: Connection, config: Config, text: str, shows: Callable[[str], bool] = lambda job: True) -> list[Match]:
     """All that has every word in its name, in any letter case, the closest first. No words find every dataset."""
-    words = text.lower().split()
+    words = normal_name(text.lower()).split()
     if not words:
         return [Match("dataset", dataset) for dataset in catalog.find_datasets(db)]
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from downwind.config.section import Names, Section, Text
+from downwind.config.section import Names, NormalName, Section, Text
 from downwind.config.service import ServiceLevel
 
 DEPRECATED = "deprecated"
@@ -54,7 +54,7 @@ class DatasetSettings(Labelling, ServiceLevel):
     """It carries no marks and no risk. For audit and log tables that every job touches."""
     bookkeeping: bool | None = None
     """With true, it only warns its readers. With false, it is never taken for a watermark or run-log table."""
-    columns: dict[Text, Labelling] = Field(default_factory=dict)
+    columns: dict[NormalName, Labelling] = Field(default_factory=dict)
     """Labels, by column."""
 
 

@@ -8,6 +8,7 @@ from enum import EnumType
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -19,6 +20,7 @@ from pydantic import (
 
 from downwind.model.choices import choose
 from downwind.model.moment import parse_duration
+from downwind.model.spelling import normal_name
 
 
 def _duration(value: object) -> timedelta:
@@ -26,6 +28,7 @@ def _duration(value: object) -> timedelta:
 
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+NormalName = Annotated[Text, AfterValidator(normal_name)]
 Names = Annotated[tuple[Text, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Duration = Annotated[timedelta, BeforeValidator(_duration)]
 

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, mo
 
 from downwind.config.section import Duration, Names, Section, Text
 from downwind.model.dataset import parse_dataset
+from downwind.model.spelling import respelled
 from downwind.model.zones import parse_clock_zone
 
 Tier = Literal["critical", "standard", "experimental"]
@@ -59,7 +60,7 @@ def _inputs(given: Any) -> Any:
     return found
 
 
-Inputs = Annotated[dict[Text, Names], BeforeValidator(_inputs)]
+Inputs = Annotated[dict[Text, Names], BeforeValidator(_inputs), AfterValidator(respelled)]
 Age = Annotated[Duration, AfterValidator(_positive), PlainSerializer(lambda age: f"{age.total_seconds():.0f}s")]
 
 

@@ -13,9 +13,10 @@ from pydantic import Field, model_validator
 from downwind.config.exchange import Aliases, OpenLineage
 from downwind.config.labelling import DatasetSettings, Masking, Policy
 from downwind.config.retention import Retention
-from downwind.config.section import Duration, Names, Section, Text
+from downwind.config.section import Duration, Names, NormalName, Section, Text
 from downwind.config.service import Alerts, Consumer, Domain, Owner
 from downwind.model.dataset import Dataset, parse_dataset
+from downwind.model.spelling import normal_name
 from downwind.model.verdict import Mode, OnTimeout
 
 
@@ -51,7 +52,7 @@ class Config(Section):
     """The format of this file."""
     gate: GateSettings = Field(default_factory=GateSettings)
     """How every job is gated, unless jobs says otherwise."""
-    jobs: dict[Text, JobSettings] = Field(default_factory=dict)
+    jobs: dict[NormalName, JobSettings] = Field(default_factory=dict)
     """Settings by job name or pattern. A later match wins, setting by setting, over those of gate."""
     datasets: dict[Text, DatasetSettings] = Field(default_factory=dict)
     """Settings by dataset name or pattern. A name matches every dataset that ends in it."""
@@ -61,7 +62,7 @@ class Config(Section):
     """Functions that change the labels of what passes through them."""
     policies: tuple[Policy, ...] = ()
     """Labels that must stay out of some datasets."""
-    consumers: dict[Text, Consumer] = Field(default_factory=dict)
+    consumers: dict[NormalName, Consumer] = Field(default_factory=dict)
     """Dashboards, models and the other ends of the graph, by name."""
     owners: dict[Text, Owner] = Field(default_factory=dict)
     """Where each owner's alerts go."""
@@ -125,6 +126,7 @@ class Config(Section):
 
 
 def matches_job(key: str, job: str) -> bool:
+    key, job = normal_name(key), normal_name(job)
     return key == job or fnmatchcase(job, key)
 
 

@@ -17,6 +17,7 @@ from downwind.errors import ConfigError, InputError
 from downwind.governance.contracts import Contract, Freshness, Property, Table
 from downwind.model.dataset import parse_dataset
 from downwind.model.moment import now, parse_duration, parse_instant
+from downwind.model.spelling import normal_name
 from downwind.store.audit import storable
 
 MAX_BYTES = 2_000_000
@@ -150,7 +151,7 @@ def _property(node: _Node) -> Property:
     inner = list(_within(node))
     tags = [*node["tags"].texts, *(tag for each in inner for tag in each["tags"].texts)]
     classes = dict.fromkeys(filter(None, (each["classification"].text for each in (node, *inner))))
-    if not (name := _physical(node).strip('"` ').lower()):
+    if not (name := normal_name(_physical(node).strip('"` ').lower())):
         raise node["name"].fault("this should not be empty.")
     return Property(
         name,

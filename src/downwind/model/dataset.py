@@ -8,9 +8,12 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from downwind.errors import InputError
+from downwind.model.spelling import normal_name
 
 DEFAULT_NAMESPACE = "default"
 MAX_NAME_LENGTH = 2000
+BIGQUERY_NAMESPACES = ("bigquery", DEFAULT_NAMESPACE)
+"""The namespaces in which a table may be BigQuery's."""
 
 _FOLDS_UP = frozenset({"snowflake", "oracle"})
 _KEEPS_CASE = frozenset({"bigquery", "mysql", "clickhouse"})
@@ -76,6 +79,12 @@ DATE = re.compile(
     )(?!\d)""",
     re.VERBOSE,
 )
+# BigQuery's partition decorators. Other engines allow a dollar in a name, so `t$1` is a partition only in BigQuery.
+_DATED_PARTITION = rf"(?:19|20)\d\d(?:{_MONTH}(?:{_DAY}{_HOUR}?)?)?|__(?i:null|unpartitioned)__"
+_DECORATORS = {
+    DEFAULT_NAMESPACE: re.compile(rf"(?<=[^.])\$(?:{_DATED_PARTITION})$"),
+    "bigquery": re.compile(rf"(?<=[^.])\$(?:{_DATED_PARTITION}|-?\d+)$"),
+}
 
 
 class Dataset(NamedTuple):
@@ -98,14 +107,19 @@ class Dataset(NamedTuple):
         return f"{self.namespace}/{self.name}" if "://" in self.namespace else f"{self.namespace}://{self.name}"
 
     def undated(self) -> Dataset:
-        """The one dataset that all days of a dated table or path are.
+        """The one dataset that all days of a dated table or path are, or all partitions of a table.
 
         >>> Dataset("default", "events_20260301").undated().name
         'events_*'
         >>> Dataset("s3://lake", "events/dt=2026-03-01/part.csv").undated().name
         'events/dt=*/part.csv'
+        >>> Dataset("bigquery", "shop.raw.events$20260301").undated().name
+        'shop.raw.events'
         """
-        return self._replace(name=DATE.sub("*", self.name))
+        name = self.name
+        if "$" in name and (decorator := _DECORATORS.get(self.namespace)):
+            name = decorator.sub("", name)
+        return Dataset(normal_name(self.namespace), normal_name(DATE.sub("*", name)))
 
     def ends_with(self, name: str) -> bool:
         """Whether `name` is this dataset's last whole parts, in any letter case."""
@@ -129,7 +143,7 @@ def dialect_of(dataset: Dataset) -> str | None:
 
 def column_name(text: str) -> str:
     """A column as a person or another tool wrote it, in the one spelling that we give it."""
-    return text.strip().strip('"`').lower()
+    return normal_name(text.strip().strip('"`').lower())
 
 
 def fold(part: str, *, quoted: bool, dialect: str | None) -> str:
@@ -143,13 +157,11 @@ def fold(part: str, *, quoted: bool, dialect: str | None) -> str:
     >>> fold("ORDERS", quoted=True, dialect="snowflake"), fold("orders", quoted=True, dialect="snowflake")
     ('orders', 'ORDERS')
     """
-    if dialect in _KEEPS_CASE:
-        return part
-    if not quoted or dialect in _IGNORES_CASE:
-        return part.lower()
-    if dialect in _FOLDS_UP and (part.isupper() or part.islower()):
-        return part.swapcase()
-    return part
+    if dialect not in _KEEPS_CASE and (not quoted or dialect in _IGNORES_CASE):
+        part = part.lower()
+    elif dialect in _FOLDS_UP and (part.isupper() or part.islower()):
+        part = part.swapcase()
+    return normal_name(part)
 
 
 def server_namespace(engine: Engine, host: str, port: int | None = None) -> str:
@@ -178,9 +190,8 @@ def parse_dataset(text: str, *, dialect: str | None = None, namespace: str = DEF
     if uri := _URI.match(text):
         scheme = uri[1].lower().partition("+")[0]
         container = f"{uri[2]}@" if uri[2] and scheme in _CONTAINER_AS_USER else ""
-        return _from_uri(
-            _SCHEME_ALIASES.get(scheme, scheme), container + uri[3], unquote(re.sub(r";\w+=.*", "", uri[4]))
-        )
+        path = unquote(re.sub(r";\w+=.*", "", uri[4]))
+        return _from_uri(_SCHEME_ALIASES.get(scheme, scheme), normal_name(container + uri[3]), normal_name(path))
     if "/" in text:
         return file_dataset(text.removeprefix("./"))
     return Dataset(namespace, _table_name(text, dialect))
@@ -197,7 +208,7 @@ def leaf_of_key(key: str) -> str | None:
 
 
 def file_dataset(path: str) -> Dataset:
-    return Dataset("file", _without_emails(path.rstrip("/")) or "/")
+    return Dataset("file", _without_emails(normal_name(path).rstrip("/")) or "/")
 
 
 def _without_emails(path: str) -> str:
@@ -237,7 +248,7 @@ def _from_uri(scheme: str, authority: str, path: str) -> Dataset:
 
 def file_database(engine: Engine, path: str) -> tuple[str, str | None]:
     """The namespace of a SQLite or DuckDB file, and the name that DuckDB gives to its database."""
-    path = re.sub("^/+", "/", path)
+    path = re.sub("^/+", "/", normal_name(path))
     database = path.rpartition("/")[2].partition(".")[0].lower() if engine.scheme == "duckdb" else None
     return f"{engine.scheme}://{path}", database
 

@@ -145,6 +145,7 @@ class Flow:
     sql: str = field(default="", compare=False)  # without literals or comments
     recipe: Recipe | None = field(default=None, compare=False)
     literals: Literals | None = field(default=None, compare=False)  # on one of a run's flows to each target
+    wildcards: frozenset[Dataset] = field(default=frozenset(), compare=False)  # the sources that it names with a star
 
     @property
     def exact(self) -> bool:

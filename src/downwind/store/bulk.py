@@ -10,6 +10,7 @@ from typing import Any
 
 from sqlalchemy import Column, Connection, Table, func, select
 
+from downwind.model.spelling import escape_surrogates
 from downwind.store.queries import batches
 
 _COPY_FROM = 20  # rows; it takes two more round trips than an INSERT
@@ -48,7 +49,7 @@ def adding(db: Connection, table: Table, names: Sequence[str], count: int) -> It
         driver: Any = db.connection.driver_connection
         with driver.cursor() as cursor, cursor.copy(f"COPY {into} FROM STDIN (FORMAT BINARY)") as copy:
             copy.set_types([_SENT_AS[table.c[name].type.compile(db.dialect)] for name in names])
-            yield copy.write_row
+            yield lambda row: copy.write_row([escape_surrogates(each) if type(each) is str else each for each in row])
         return
     rows: list[_Row] = []
     yield rows.append

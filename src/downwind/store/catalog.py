@@ -12,6 +12,7 @@ from downwind.model.dataset import Dataset, leaf
 from downwind.model.flow import RESULT
 from downwind.model.run import Job, Schema
 from downwind.model.schema import SchemaVersion
+from downwind.model.spelling import normal_name, respelled
 from downwind.store import bulk, memo
 from downwind.store import schemas as versions
 from downwind.store.queries import AMONG, END, OF_JOB, AnyRow, among, batches
@@ -77,7 +78,7 @@ def seen_schemas(db: Connection, wanted: Iterable[Dataset]) -> dict[Dataset, tup
 
 def learn_schemas(db: Connection, learnt: Iterable[Schema], at: datetime, job: str = "") -> bool:
     """Returns whether that told the columns of a table that had none known."""
-    given = {schema.dataset: schema for schema in learnt}
+    given = {schema.dataset: schema for schema in map(respelled, learnt)}
     news = {dataset for dataset, schema in given.items() if schema.columns} - schemas(db, given).keys()
     for dataset, id_ in dataset_ids(db, given, create=True).items():
         _, told, presumed = given[dataset]
@@ -92,7 +93,7 @@ def learn_schemas(db: Connection, learnt: Iterable[Schema], at: datetime, job: s
 
 def fill_schemas(db: Connection, inferred: Iterable[Schema]) -> None:
     """Keep columns that were only worked out, unless a run or a catalog has told better."""
-    columns = {dataset: json.dumps(found) for dataset, found, _ in inferred if found}
+    columns = {dataset: json.dumps(respelled(found)) for dataset, found, _ in inferred if found}
     changed, ids = {}, memo.of(db, datasets)
     for id_, namespace, name, known, seen_at in among(db, _WITH_COLUMNS, {dataset.name for dataset in columns}):
         ids[dataset := Dataset(namespace, name)] = id_
@@ -114,9 +115,9 @@ def job_id(db: Connection, name: str) -> int | None:
 
 
 def job_ids(db: Connection, names: Iterable[str]) -> dict[str, int]:
-    wanted, known = set(names), memo.of(db, jobs)
-    known.update(map(tuple, among(db, _JOB_IDS, [name for name in wanted if name not in known])))
-    return {name: known[name] for name in wanted if name in known}
+    wanted, known = {name: normal_name(name) for name in names}, memo.of(db, jobs)
+    known.update(map(tuple, among(db, _JOB_IDS, {name for name in wanted.values() if name not in known})))
+    return {given: known[name] for given, name in wanted.items() if name in known}
 
 
 def ensure_job(db: Connection, name: str) -> int:
@@ -126,16 +127,17 @@ def ensure_job(db: Connection, name: str) -> int:
 
 
 def add_jobs(db: Connection, names: Sequence[str]) -> dict[str, int]:
-    ids = dict(zip(names, bulk.new_ids(db, jobs, len(names)), strict=True))
+    spelled = list(dict.fromkeys(map(normal_name, names)))
+    ids = dict(zip(spelled, bulk.new_ids(db, jobs, len(spelled)), strict=True))
     rows = [(id_, name, "", "", "[]", False) for name, id_ in ids.items()]
     bulk.add_rows(db, jobs, ("id", "name", "host", "owner", "after", "never_held"), rows)
-    return ids
+    return {name: ids[normal_name(name)] for name in names}
 
 
 def describe_job(db: Connection, id_: int, job: Job) -> bool:
     """Store what a host says of a job. Returns whether the jobs before it changed."""
     row = db.execute(_JOB, {"of_job": id_}).one()
-    after = row.after if job.after is None else sorted(job.after)
+    after = row.after if job.after is None else sorted(map(normal_name, job.after))
     values = {"host": job.host, "owner": job.owner, "after": after, "never_held": job.never_held}
     values |= {"gone_at": None, "retired_at": None}
     if job.interval is not None:
@@ -150,7 +152,7 @@ def jobs_by_id(db: Connection, ids: Iterable[int]) -> dict[int, Job]:
 
 
 def find_jobs(db: Connection, ending: str = "") -> list[Job]:
-    query = _JOBS.where(func.lower(jobs.c.name).endswith(ending.lower(), autoescape=True))
+    query = _JOBS.where(func.lower(jobs.c.name).endswith(normal_name(ending).lower(), autoescape=True))
     return [_job(row) for row in db.execute(query.where(jobs.c.retired_at.is_(None)).order_by(jobs.c.name))]
 
 
@@ -165,15 +167,18 @@ def jobs_gone_before(db: Connection, instant: datetime) -> list[str]:
 
 
 def set_job_times(db: Connection, names: Iterable[str], **times: datetime | None) -> None:
-    for batch in batches(names):
+    for batch in batches(map(normal_name, names)):
         db.execute(update(jobs).where(jobs.c.name.in_(batch)).values(times))
 
 
 def _add_datasets(db: Connection, columns: Mapping[Dataset, str | None]) -> dict[Dataset, int]:
+    from downwind.store import wildcards  # It imports this module.
+
     ids = dict(zip(sorted(columns), bulk.new_ids(db, datasets, len(columns)), strict=True))
     rows = [(id_, *dataset, leaf(dataset.name), columns[dataset]) for dataset, id_ in ids.items()]
     bulk.add_rows(db, datasets, ("id", "namespace", "name", "leaf", "columns"), rows)
     memo.of(db, datasets).update(ids)
+    wildcards.add_to_readers(db, ids)
     return ids
 
 

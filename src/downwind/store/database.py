@@ -12,10 +12,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, NullPool, QueuePool, create_engine, exc, make_url
+from sqlalchemy import URL, Connection, Engine, NullPool, QueuePool, create_engine, event, exc, make_url
 
 from downwind import extras
 from downwind.errors import InputError, MissingStoreError, StoreBusyError, StoreError
+from downwind.model.spelling import escape_surrogates, respelled
 from downwind.store import memo, sqlite
 from downwind.store.allowance import Allowance
 from downwind.store.compiled import COMPILED
@@ -85,7 +86,7 @@ class Database:
         self.url, self._timeout, self._pid = url, timeout, os.getpid()
         self._migrate, self._create, self._allowance, self._named_by = migrate, create, allowance, named_by
         self._sqlite = url.get_backend_name() == "sqlite"
-        self._engine = self._create_engine()
+        self._engine = _escaping_surrogates(self._create_engine())
         weakref.finalize(self, _dispose, self._engine, self._pid)
 
     def read(self) -> AbstractContextManager[Connection]:
@@ -101,7 +102,7 @@ class Database:
                 return
             copy = sqlite.private_copy(connection)
         engine = create_engine("sqlite://", creator=lambda: copy, poolclass=NullPool, **_ENGINE_OPTIONS)
-        with self._translated(), engine.connect() as connection:
+        with self._translated(), _escaping_surrogates(engine).connect() as connection:
             memo.begin(connection)
             yield connection
 
@@ -132,15 +133,17 @@ class Database:
 
     def upgrade(self) -> None:
         """Create the store or bring it to the newest format, wholly or not at all."""
-        from downwind.store.migrations import upgrade
+        from downwind.store.migrations import renaming, upgrade
 
         if self._sqlite:
             seconds = self._allowance.grant() if self._allowance else self._timeout
             with self._translated(), self._connect() as connection, self._waiting():
                 sqlite.start_write_ahead_log(connection, seconds)
         with self._transaction(write=True, migrate=False) as connection:
-            if self.format_of(connection) != FORMAT:
+            if (found := self.format_of(connection)) != FORMAT:
                 upgrade(connection)
+            if found == "0001":
+                renaming.rename_all(connection)
 
     @contextmanager
     def _transaction(self, *, write: bool, migrate: bool, create: bool = True) -> Iterator[Connection]:
@@ -157,13 +160,22 @@ class Database:
                 raise self._missing()
             if migrate and found != FORMAT:
                 connection.close()
-                self.upgrade()
+                self._upgrade_from(found)
                 connection, _ = self._begin(write, expected=True)
             with connection:
                 memo.begin(connection)
                 yield connection
                 with self._waiting() if self._sqlite else nullcontext():
                     connection.commit()
+
+    def _upgrade_from(self, found: str | None) -> None:
+        try:
+            self.upgrade()
+        except StoreError as error:
+            if found is None or isinstance(error, StoreBusyError):
+                raise
+            advice = f"To bring it from format {found} to format {FORMAT}, run this as its owner: downwind db upgrade"
+            raise StoreError(f"{error} {advice}") from error
 
     def _begin(self, write: bool, *, expected: bool, again: bool = True) -> tuple[Connection, str | None]:
         """A connection in a transaction, and the format. If that is `expected` and missing, it is only for closing."""
@@ -278,6 +290,16 @@ class Database:
         return StoreError(
             f"Cannot use the store {shown(self.url)}: {_first_line(cause)}. Check {self._named_by}, and that {fix}."
         )
+
+
+def _escaping_surrogates(engine: Engine) -> Engine:
+    """Escape the lone surrogates in every statement's parameters, which no driver can send."""
+
+    @event.listens_for(engine, "before_cursor_execute", retval=True, named=True)
+    def escape(statement: str, parameters: object, **_: object) -> tuple[str, object]:
+        return statement, respelled(parameters, escape_surrogates)
+
+    return engine
 
 
 def _state(error: BaseException | None) -> str:

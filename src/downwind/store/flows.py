@@ -11,14 +11,15 @@ from functools import lru_cache
 from itertools import chain, count
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Text, bindparam, cast, func, or_, select, update
+from sqlalchemy import Connection, Text, bindparam, cast, delete, func, or_, select, update
 
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, Column, Edge, EdgeKind, Flow, WriteMode
 from downwind.model.renaming import named_by_flows
+from downwind.model.wildcards import wildcards_of
 from downwind.store import bulk, catalog, recipes
 from downwind.store.queries import AMONG, END, OF_JOB, AnyRow, among, batches
-from downwind.store.tables.core import edges, flows, sources
+from downwind.store.tables.core import edges, flows, sources, wildcards
 
 _MOST_SQL = 100_000
 
@@ -55,14 +56,20 @@ class Added(NamedTuple):
 
 def save(db: Connection, job_id: int, given: Iterable[Flow]) -> dict[Flow, int]:
     wanted = {fingerprint_of(flow): flow for flow in dict.fromkeys(given)}
+    known = among(db, _KNOWN, wanted, of_job=job_id)
+    dataset_ids: Mapping[Dataset, int] = {}
+    if len(known) < len(wanted):
+        dataset_ids = catalog.dataset_ids(db, named_by_flows(wanted.values()), create=True)
+        known = among(db, _KNOWN, wanted, of_job=job_id)  # A new table changes the flows whose wildcards match it.
     ids: dict[Flow, int] = {}
-    for id_, fingerprint, sql in among(db, _KNOWN, wanted, of_job=job_id):
+    for id_, fingerprint, sql in known:
         flow = wanted[fingerprint]
         ids[flow] = id_
         if _is_reworded(flow, sql):
             db.execute(update(flows).where(flows.c.id == id_).values(sql=flow.sql[:_MOST_SQL]))
+    note_wildcards(db, {id_: wildcards_of(flow) for flow, id_ in ids.items()})
     if new := [flow for flow in wanted.values() if flow not in ids]:
-        added = add(db, [(job_id, flow) for flow in new], catalog.dataset_ids(db, named_by_flows(new), create=True))
+        added = add(db, [(job_id, flow) for flow in new], dataset_ids)
         ids |= {flow: each.id for flow, each in zip(new, added, strict=True)}
     return ids
 
@@ -85,7 +92,32 @@ def add(db: Connection, given: Sequence[tuple[int, Flow]], ids: Mapping[Dataset,
     bulk.add_rows(db, flows, ("id", "job_id", "fingerprint", "target_id", "mode", "sql", *_FLAGS), flow_rows)
     bulk.add_rows(db, sources, sources.c.keys(), [(each.id, id_) for each in added for id_ in each.source_ids])
     recipes.keep(db, {each.id: flow.recipe for each, (_, flow) in zip(added, given, strict=True) if flow.recipe})
+    note_wildcards(db, {each.id: wildcards_of(flow) for each, (_, flow) in zip(added, given, strict=True)})
     return added
+
+
+def note_wildcards(db: Connection, read: Mapping[int, Iterable[Dataset]]) -> None:
+    """Remember the wildcard tables that each of these flows reads."""
+    if named := [(flow_id, wildcard) for flow_id, its in read.items() for wildcard in its]:
+        ids = catalog.dataset_ids(db, (wildcard for _, wildcard in named))
+        known = among(db, select(wildcards).where(wildcards.c.flow_id.in_(AMONG)), read)
+        rows = {(flow_id, ids[wildcard]) for flow_id, wildcard in named} - set(map(tuple, known))
+        bulk.add_rows(db, wildcards, wildcards.c.keys(), sorted(rows))
+
+
+def rewrite(db: Connection, id_: int, flow: Flow) -> int:
+    """Replace a stored flow's sources and edges, in history too. Return the id of its job."""
+    ids, rows = catalog.dataset_ids(db, named_by_flows([flow])), _edge_rows(flow)
+    for table in (sources, edges):
+        db.execute(delete(table).where(table.c.flow_id == id_))
+    bulk.add_rows(db, sources, sources.c.keys(), [(id_, ids[source]) for source in flow.sources])
+    flat = [(ids[source], *ends, detail or None) for source, its in rows for *ends, detail in its]
+    bulk.add_rows(db, edges, edges.c.keys(), [(id_, position, *row) for position, row in enumerate(flat)])
+    job_id: int = db.execute(select(flows.c.job_id).where(flows.c.id == id_)).scalar_one()
+    fingerprint = _fingerprint(flow, rows)
+    is_taken = among(db, _KNOWN, [fingerprint], of_job=job_id)
+    db.execute(update(flows).where(flows.c.id == id_).values(fingerprint=f"merged {id_}" if is_taken else fingerprint))
+    return job_id
 
 
 def are_stored(db: Connection, given: Sequence[tuple[Sequence[int], Sequence[Flow]]]) -> list[bool]:

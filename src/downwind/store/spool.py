@@ -17,14 +17,15 @@ from pathlib import Path
 from sqlalchemy import URL
 
 from downwind.errors import ConfigError, StoreError
+from downwind.model.renaming import named_by_run, new_names, rename_run
 from downwind.model.run import Run
 from downwind.store.codec import decode_run, encode_run
 from downwind.store.database import default_file, shown
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
-"""A file is `{"format": 1, "run": {...}}`."""
+FORMAT = 2
+"""A file is `{"format": 2, "run": {...}}`."""
 
 _ABANDONED_AFTER = 60  # seconds, after which a draft's writer is taken to have died
 _PLACING = ("host", "hostaddr", "port", "dbname", "service", "options")
@@ -83,7 +84,8 @@ class Spool:
         try:
             said = json.loads(path.read_bytes())
             if said["format"] <= FORMAT:
-                return decode_run(json.dumps(said["run"]))
+                run = decode_run(json.dumps(said["run"]))
+                return run if said["format"] == FORMAT else rename_run(run, new_names(named_by_run(run)))
             self._mention(FORMAT, "%s is from a newer Downwind, and waits for one. Upgrade Downwind here.", path)
         except FileNotFoundError:
             pass  # another process has drained it

@@ -53,12 +53,14 @@ def answers(format_):
     return json.loads((FOLDER / f"{format_}.answers.json").read_text())
 
 
-def load(store, format_):
-    """Make the store as that format's version of Downwind left it."""
+def load(store, format_, fixture=None):
+    """Make the store as that format's version of Downwind left it. `fixture` names other rows of that format."""
     database = Database(store_url(store), migrate=False)
     with database.write() as db:
         upgrade(db, format_)
-        for name, (columns, *rows) in saved(format_).items():
+        for name, (columns, *rows) in saved(fixture or format_).items():
+            if not rows:
+                continue
             db.execute(insert(table(name, *map(column, columns))), [dict(zip(columns, r, strict=True)) for r in rows])
             if "id" in columns and db.dialect.name == "postgresql":
                 db.execute(select(func.setval(func.pg_get_serial_sequence(name, "id"), rows[-1][columns.index("id")])))

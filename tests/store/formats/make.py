@@ -75,6 +75,8 @@ def populate(store):
     command("apply")
     for job in JOBS:
         run(job, run_id="first", rows=None if job == "finance.report" else 2**40)
+    with later():
+        client.record("ingest.gauges", reads=["landing.gauge_*"], writes=["raw.gauges"])
     run("ingest.users", status="failed", sql=None)  # an incident that is over
     run("ingest.users")
     run("staging.users", sql=JOBS["staging.users"].replace(", country", ""))  # it breaks its contract

@@ -12,6 +12,7 @@ from downwind.exchange.openlineage.sources import with_matched_sources
 from downwind.model.dataset import DEFAULT_NAMESPACE, Dataset, dialect_of
 from downwind.model.flow import NO_SQL, RESULT, STAR, Column, Edge, EdgeKind, Flow, Warehouse, WriteMode
 from downwind.model.renaming import Renames, named_by_flows, rename_flows
+from downwind.model.wildcards import noting_wildcards
 
 _UNPLACED = "its SQL names tables that its event does not"
 
@@ -63,6 +64,7 @@ def flows_of(report: Report, columns_of: ColumnsOf) -> tuple[Flow, ...]:
     flows += [flow for flow in parsed.flows if flow.target not in written and flow.touches_data]
     if unread := inputs - named_by_flows(flows):
         flows.append(Flow(RESULT, sources=unread, opaque=NO_SQL))
+    flows = noting_wildcards(flows, (use.dataset for use in report.uses if use.wildcard))
     return tuple(dict.fromkeys(map(_with_true_mode, flows)))
 
 

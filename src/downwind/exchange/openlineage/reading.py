@@ -16,6 +16,8 @@ from downwind.exchange.openlineage import facets, naming, spec
 from downwind.exchange.openlineage.reports import Heard, Report, Use, combined
 from downwind.model.dataset import Dataset, column_name, dialect_of
 from downwind.model.moment import now
+from downwind.model.spelling import respelled
+from downwind.model.wildcards import is_wildcard
 from downwind.sql.harmless import is_harmless
 from downwind.sql.routines import DEFINITION
 from downwind.sql.text import pattern
@@ -41,7 +43,7 @@ _Facet = TypeVar("_Facet", bound=spec.Part)
 def read(given: object, place: str) -> Heard:
     """`place` names the event in a message."""
     try:
-        return _Reader(spec.Event.model_validate(given)).heard()
+        return _Reader(spec.Event.model_validate(respelled(given))).heard()
     except ValidationError as error:
         raise InputError(f"{place} is not an OpenLineage event: {_fault(error)}. Fix it and try again.") from None
     except InputError as error:
@@ -136,6 +138,7 @@ class _Reader:
             self._other_names(dataset, self._facet(said, "symlinks", spec.Symlinks)) or None,
             tuple({column_name(f.name): f.type for f in schema.fields}.items()) or None if schema else None,
             faults=facets.faults(dataset, assertions) if assertions else None,
+            wildcard=is_wildcard(dated) or None,
         )
         if not written:
             return use

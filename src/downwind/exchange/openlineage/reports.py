@@ -32,6 +32,7 @@ class Use:
     sources: frozenset[Dataset] | None = None
     rows: int | None = None
     faults: tuple[Fault, ...] | None = None  # empty where its assertions passed
+    wildcard: bool | None = None  # it is named as a wildcard table
 
 
 @dataclass(frozen=True, slots=True)

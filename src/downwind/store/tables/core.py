@@ -91,6 +91,13 @@ awaited = Table(
     refers("dataset_id", "datasets", primary_key=True),  # whose columns would make the flow more exact
 )
 
+wildcards = Table(
+    "dw_wildcards",
+    metadata,
+    refers("flow_id", "flows", primary_key=True),
+    refers("dataset_id", "datasets", primary_key=True),  # a source that stands for every table that it matches
+)
+
 spans = Table(
     "dw_spans",
     metadata,

@@ -1,4 +1,4 @@
-"""Add job intervals and digests of literals, and remove the secrets that format 0001 could hold."""
+"""Add job intervals, wildcards and digests of literals, and remove the secrets that format 0001 could hold."""
 
 import json
 
@@ -15,6 +15,12 @@ def upgrade() -> None:
     db = op.get_bind()
     op.add_column("dw_jobs", sa.Column("interval_seconds", sa.BigInteger(), nullable=True))
     op.add_column("dw_scripts", sa.Column("literals", sa.JSON(), nullable=True))
+    id_ = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+    op.create_table(
+        "dw_wildcards",
+        sa.Column("flow_id", id_, sa.ForeignKey("dw_flows.id"), primary_key=True),
+        sa.Column("dataset_id", id_, sa.ForeignKey("dw_datasets.id"), primary_key=True),
+    )
     if db.dialect.name == "sqlite":
         db.exec_driver_sql("PRAGMA secure_delete = ON")  # Otherwise deleted text stays in the file's free pages.
     # This table is a cache. Its keys were plain digests of SQL, from which a literal could be guessed.

@@ -1,0 +1,51 @@
+"""Give each name one Unicode spelling, and make any text fit to store."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+import unicodedata
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def escape_surrogates(text: str) -> str:
+    r"""Write each lone surrogate as its escape. Python makes one of a byte that is not UTF-8, and UTF-8 cannot hold it.
+
+    >>> print(escape_surrogates("caf\udce9.csv"))
+    caf\udce9.csv
+    """
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def composed(text: str) -> str:
+    """Return the text in Unicode's composed form (NFC), in which a letter and its accent are one character."""
+    return unicodedata.normalize("NFC", text)
+
+
+def normal_name(text: str) -> str:
+    """Return the spelling in which a name is stored and compared."""
+    return text if text.isascii() else composed(escape_surrogates(text))
+
+
+def respelled(value: T, spell: Callable[[str], str] = normal_name) -> T:
+    """Respell all the text in a value, however deeply it is nested. Return the same object if nothing changes."""
+    found: Any = _respelled(value, spell)
+    return found  # type: ignore[no-any-return]
+
+
+def _respelled(value: Any, spell: Callable[[str], str]) -> Any:
+    if isinstance(value, str):
+        return value if value.isascii() else spell(value)
+    if isinstance(value, (tuple, frozenset, list)):
+        items = [_respelled(item, spell) for item in value]
+        return value if all(map(operator.is_, items, value)) else getattr(value, "_make", type(value))(items)
+    if isinstance(value, dict):
+        pairs = list(value.items())
+        return value if (new := _respelled(pairs, spell)) is pairs else dict(new)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return value if (new := _respelled(fields, spell)) is fields else dataclasses.replace(value, **new)
+    return value

@@ -1,0 +1,99 @@
+"""Bring the names in a store of format 0001 to their present spelling, and join its wildcards to their tables.
+
+It uses the store's own code, so it runs after the last migration.
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import JSON, Column, ColumnElement, Connection, Text, cast, select, update
+
+from downwind.model.dataset import Dataset
+from downwind.model.flow import WriteMode
+from downwind.model.renaming import new_names
+from downwind.model.spelling import normal_name, respelled
+from downwind.model.wildcards import is_wildcard, wildcards_of
+from downwind.store import catalog, merging, wildcards
+from downwind.store import flows as stored_flows
+from downwind.store.queries import AMONG, among
+from downwind.store.tables import metadata
+from downwind.store.tables.core import datasets, flows, jobs, marks, sources
+
+_COLUMNS_WITH_NAMES = {
+    "dw_aliases": ("namespace", "name", "leaf"),
+    "dw_assets": ("namespace", "name"),
+    "dw_breaches": ("columns",),
+    "dw_contracted": ("leaf",),
+    "dw_contracts": ("terms",),
+    "dw_datasets": ("columns",),
+    "dw_declarations": ("column_name",),
+    "dw_edges": ("source_column", "target_column", "detail"),
+    "dw_events": ("cause", "detail"),
+    "dw_foreign_keys": ("columns", "referred_columns"),
+    "dw_jobs": ("after",),
+    "dw_label_versions": ("subject", "leaf"),
+    "dw_marks": ("columns", "trail"),
+    "dw_overrides": ("job",),
+    "dw_reports": ("job", "said"),
+    "dw_schema_versions": ("columns", "job"),
+    "dw_usage": ("columns",),
+}
+
+
+def rename_all(db: Connection) -> None:
+    for table, names in _COLUMNS_WITH_NAMES.items():
+        for column in metadata.tables[table].c[names]:
+            (_respell_json if isinstance(column.type, JSON) else _respell_text)(db, column)
+    for name in db.scalars(select(jobs.c.name).where(_is_not_ascii(db, jobs.c.name))).all():
+        merging.merge_jobs(db, name, normal_name(name))
+    _rename_datasets(db)
+    _join_wildcards(db)
+
+
+def _rename_datasets(db: Connection) -> None:
+    renames = new_names(catalog.find_datasets(db))
+    for old, id_ in catalog.dataset_ids(db, renames).items():
+        if respelled(old) != renames[old]:  # Replacing or emptying one partition leaves the table's other rows.
+            whole = flows.c.target_id == id_, flows.c.mode.in_([WriteMode.REPLACE.value, WriteMode.EMPTY.value])
+            db.execute(update(flows).where(*whole).values(mode=WriteMode.MERGE.value))
+            db.execute(update(datasets).where(datasets.c.id == id_).values(reset_at=None))
+        merging.merge(db, old, renames[old])
+    for id_, trail in db.execute(
+        select(marks.c.id, marks.c.trail).where(cast(marks.c.trail, Text).contains("$"))
+    ).all():
+        renamed = [renames.get(Dataset(*step), step) for step in trail]
+        db.execute(update(marks).where(marks.c.id == id_).values(trail=renamed))
+
+
+def _join_wildcards(db: Connection) -> None:
+    """`d.g_*` was stored both for a wildcard and for a dated table. A flow's SQL shows which of the two it reads."""
+    tables = catalog.find_datasets(db)
+    starred = catalog.dataset_ids(db, filter(is_wildcard, tables)).values()
+    readers = among(db, select(sources.c.flow_id).where(sources.c.dataset_id.in_(AMONG)), starred)
+    read = {}
+    for id_, flow in stored_flows.load(db, (row[0] for row in readers)).items():
+        written = frozenset(each for each in flow.sources if each.name.rpartition(".")[2] in flow.sql)
+        read[id_] = wildcards_of(replace(flow, wildcards=written))
+    stored_flows.note_wildcards(db, read)
+    wildcards.add_to_readers(db, tables)
+
+
+def _respell_text(db: Connection, column: Column[Any]) -> None:
+    for old in db.scalars(select(column).where(_is_not_ascii(db, column)).distinct()).all():
+        if (new := normal_name(old)) != old:
+            merging.replace_value(db, column, old, new)
+
+
+def _respell_json(db: Connection, column: Column[Any]) -> None:
+    """The store writes JSON in ASCII, so any other character is an escape."""
+    text = cast(column, Text)
+    for old in db.scalars(select(text).where(text.contains("\\u", autoescape=True)).distinct()).all():
+        if (new := respelled(json.loads(old))) != json.loads(old):
+            db.execute(update(column.table).where(text == old).values({column.name: new}))
+
+
+def _is_not_ascii(db: Connection, column: Column[Any]) -> ColumnElement[bool]:
+    return column.bool_op("GLOB")("*[^ -~]*") if db.dialect.name == "sqlite" else column.regexp_match("[^ -~]")

@@ -1,0 +1,127 @@
+"""BigQuery's wildcard tables and partition decorators."""
+
+from itertools import permutations
+
+import pytest
+from tests.store.answers import open_host
+
+import downwind
+from downwind.client import exploring
+from downwind.client.assembly import Activity, Statement
+from downwind.client.declaring import Declaration, declare
+from downwind.exchange.openlineage.receiving import receive
+from downwind.model.dataset import Dataset
+from downwind.model.flow import Warehouse
+from downwind.model.run import Job
+from downwind.model.wildcards import matches
+
+CONFIG = {"datasets": {"src.gauges": {"columns": {"mm": {"tags": ["pii"]}}}}}
+
+
+def build(target, source):
+    return f"CREATE OR REPLACE TABLE `{target}` AS SELECT mm, site FROM `{source}`"
+
+
+def run(client, job, sql=None, **more):
+    client.record(job, sql=sql, dialect="bigquery", namespace="bigquery", **more)
+
+
+@pytest.fixture
+def client(store):
+    with downwind.connect(store, config=CONFIG) as connected:
+        yield connected
+
+
+@pytest.mark.parametrize(
+    ("wildcard", "table", "meets"),
+    [
+        *(("d.g_*", table, True) for table in ("d.g_north", "d.g_20260301", "d.g_intraday_20260301", "d.g_")),
+        *((f"d.g_{start}*", "d.g_20260301", True) for start in ("2", "20", "202", "2026", "202603", "2026030")),
+        ("d.g_20260301*", "d.g_2026030112", True),
+        ("d.g_2026*", "d.g_202603", True),
+        ("d.g*", "d.g_20260301", True),
+        ("d.*", "d.anything", True),
+        ("d.g_2026*", "d.g_north", False),
+        ("d.g_2026*", "d.g_202503", False),
+        ("d.g_n*", "d.g_20260301", False),
+        ("d.g_*", "d.G_north", False),
+        ("d.g_*", "e.g_north", False),
+        ("d.*", "d.e.t", False),
+    ],
+)
+def test_which_tables_a_wildcard_matches(wildcard, table, meets):
+    assert matches(Dataset("bigquery", wildcard).undated(), Dataset("bigquery", table).undated()) is meets
+
+
+@pytest.mark.parametrize(("wildcard", "table"), [("d.g_*", "d.g_north"), ("d.g_2026*", "d.g_20260301")])
+@pytest.mark.parametrize("order", list(permutations(["load", "report"])))
+def test_a_wildcard_meets_its_tables_in_either_order(any_store, wildcard, table, order):
+    client = downwind.connect(any_store, config=CONFIG)
+    jobs = {"load": build(table, "src.gauges"), "report": build("mart.rain", wildcard)}
+    for job in order:
+        run(client, job, jobs[job])
+    assert [client.labels("mart.rain", column=name).tags for name in ("mm", "site")] == [{"pii"}, set()]
+    with open_host(any_store).read() as db:
+        assert exploring.tree(db, "src.gauges.mm", down=True).reached()[Dataset("bigquery", "mart.rain")] == {"mm"}
+        assert Dataset("bigquery", "src.gauges") in exploring.tree(db, "mart.rain", down=False).reached()
+    run(client, "load", status="failed")
+    assert client.check("report").action == "block"
+    run(client, "load", jobs["load"])
+    run(client, "report", jobs["report"])
+    assert (client.check("report").action, client.incidents()) == ("proceed", [])
+    with open_host(any_store).read() as db:
+        assert db.exec_driver_sql("SELECT count(*) FROM dw_flows").scalar() == 2, "its lineage has not changed"
+
+
+def test_a_table_reaches_only_the_wildcards_that_match_it(client):
+    for job, source in (("all", "d.g_*"), ("year", "d.g_2026*"), ("day", "d.g_20260301")):
+        for _ in ("parsed", "remembered"):
+            run(client, job, build(f"mart.{job}_rain", source))
+    run(client, "named_day", reads=["d.g_20260301"], writes=["mart.a"])
+    run(client, "named_all", reads=["d.g_*"], writes=["mart.b"])
+    run(client, "north", build("d.g_north", "src.gauges"), status="failed")
+    jobs = "all", "year", "day", "named_day", "named_all"
+    assert [job for job in jobs if client.check(job).action == "block"] == ["all", "named_all"]
+
+
+def test_a_first_run_is_held_through_a_wildcard_that_the_store_has_not_seen(client):
+    run(client, "north", build("d.g_north", "src.gauges"), status="failed")
+    assert client.check("new", sql=build("mart.a", "d.g_*"), dialect="bigquery", namespace="bigquery").action == "block"
+    assert client.check("new", reads=["d.g_*"]).action == "block"
+
+
+def test_a_job_does_not_wait_for_its_own_output_that_its_wildcard_matches(client):
+    run(client, "union", build("d.g_all", "d.g_*"))
+    client.open_incident("d.g_all")
+    assert client.check("union").action == "proceed"
+
+
+def test_a_table_that_only_the_configuration_names_passes_on_its_labels(client):
+    run(client, "report", build("mart.rain", "src.gaug*"))
+    assert client.labels("mart.rain", column="mm").tags == {"pii"}
+
+
+def test_scanned_sql_and_openlineage_events_meet_a_later_table(store, client):
+    host, statement = open_host(store), Statement(Warehouse("bigquery", "bigquery"), build("mart.rain", "d.g_*"))
+    declare(host, "files", [Declaration(Job("scanned"), Activity((statement,)))], complete=True)
+    for number, (job, name) in enumerate([("all", "d.g_*"), ("day", "d.g_20260301")]):
+        event = {"eventType": "COMPLETE", "eventTime": "2026-03-01T00:00:00Z", "run": {"runId": str(number)}}
+        event |= {"job": {"namespace": "default", "name": job}, "inputs": [{"namespace": "bigquery", "name": name}]}
+        receive(host, [event])
+    run(client, "north", build("d.g_north", "src.gauges"), status="failed")
+    assert [client.check(job).action for job in ("scanned", "all", "day")] == ["block", "block", "proceed"]
+
+
+@pytest.mark.parametrize("partition", ["20260301", "2026030112", "202603", "2026", "__UNPARTITIONED__", "100"])
+def test_a_partition_decorator_names_a_part_of_its_table(client, partition):
+    run(client, "earlier", "INSERT INTO d.t (mm) SELECT mm FROM src.gauges")
+    run(client, "load", build(f"d.t${partition}", "src.clean"))
+    run(client, "report", build("mart.rain", "d.t"))
+    assert client.labels("d.t").tags == {"pii"}, "the other partitions keep their rows"
+    run(client, "load", status="failed")
+    assert client.check("report").findings[0].path == (Dataset("bigquery", "d.t"),)
+
+
+@pytest.mark.parametrize("dataset", [Dataset("oracle://db:1521", "s.t$2026"), Dataset("default", "s.t$1")])
+def test_a_dollar_elsewhere_is_part_of_the_name(dataset):
+    assert dataset.undated() == dataset
