@@ -63,7 +63,7 @@ def test_the_files_of_a_newer_version_wait_for_it(store, caplog):
     host = host_of(store)
     newer = [host.spool.add(run_of("newer")) for _ in range(60)]
     for path in newer:
-        path.write_text(json.dumps({"format": 2, "runs": "in some other shape"}))
+        path.write_text(json.dumps({"format": 99, "runs": "in some other shape"}))
     host.spool.add(run_of("ours"))
     assert (host.drain(), host.drain(), host.spool.waiting(), host.spool.damaged()) == (1, 0, newer, [])
     assert caplog.text.count("from a newer Downwind") == 1
