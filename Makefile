@@ -51,8 +51,8 @@ test-oldest: | $(UV)
 	$(UV) pip install --quiet --compile-bytecode --python .venv-oldest/bin/python --editable '.[postgres,server]' \
 		dagster==1.11.16 dagster-dbt==0.27.16 dagster-duckdb==0.27.16 'dbt-core==1.10.*' 'dbt-duckdb>=1.9,<2' \
 		pandas pytest pytest-timeout pytest-xdist
-	.venv-oldest/bin/pytest -n $(WORKERS) --suite main --suite oldest \
-		$(addprefix tests/dagster_integration/test_,dbt.py policies.py gate.py capture.py) $(ARGS)
+	.venv-oldest/bin/pytest -n $(WORKERS) --suite main --suite oldest tests/dagster_integration \
+		$(addprefix --ignore=tests/dagster_integration/test_,daemon.py demo.py) $(ARGS)
 
 # These two read public files that are not in the repository, and fail without them.
 test-corpora: install
