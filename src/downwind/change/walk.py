@@ -11,6 +11,7 @@ from sqlglot import exp
 from downwind.change.effects import CANNOT_TELL, Effect, compare, layout_of, united
 from downwind.change.explaining import below, explained, failing
 from downwind.change.project import Project, key_of, surely_reads
+from downwind.change.routines import callers_of_edited_routines
 from downwind.change.tables import READ_BY, ColumnsOf, Outcome, Tables
 from downwind.change.terms import Relation
 from downwind.change.units import Unit, as_name
@@ -46,6 +47,9 @@ class Walk:
             self.tables.note_outside(table)
             self._put(table, job + OUTSIDE * 2, effect)
             self.edits.setdefault(job + OUTSIDE * 2, {})[table] = effect
+        for unit, routine in callers_of_edited_routines(self.project):
+            for table in self.project.tables_of(unit) or [READ_BY + unit.name]:
+                self._put(table, unit.name + OUTSIDE, Effect(rows=True, reason=f"it calls {routine}, which was edited"))
         pending, visits = dict.fromkeys(self.project.edited), Counter[str]()
         edited, reached = set(pending), defaultdict[str, dict[str, None]](dict)
         while pending or self._changed:

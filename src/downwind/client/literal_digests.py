@@ -43,6 +43,12 @@ def digest_by_target(sent: Sent, flows: Iterable[Flow], dates: Collection[dateti
     return {target: Literals(key_id, _digest_values(key, its, near)) for target, its in values.items() if its}
 
 
+def digest_script(sql: str, dialect: str | None, stored_sql: str, at: datetime) -> Literals | None:
+    """Return the digests of all the literals of a script whose outputs are not yet known."""
+    output = Dataset("", "any output")
+    return digest_by_target([(sql, dialect)], [Flow(output, sql=stored_sql)], [at]).get(output)
+
+
 def with_literals(flows: Iterable[Flow], literals: Mapping[Dataset, Literals]) -> tuple[Flow, ...]:
     """Put each target's digests on the first flow that fills the target with SQL."""
     left = dict(literals)

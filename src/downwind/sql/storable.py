@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from downwind.sql.analysis import resolve, strip_sql
 from downwind.sql.dialects import dialect_named
 from downwind.sql.redaction import redact_sql
-from downwind.sql.shapes import skeleton
 from downwind.sql.vocabulary import Vocabulary
 
 
@@ -20,13 +19,13 @@ def storable_sql(sql: str, dialect: str | None) -> str:
     return redact_sql(strip_sql(sql, dialect), _vocabulary_of(sql, dialect, ()))
 
 
-def storable_skeleton(sql: str, dialect: str | None, columns: Iterable[str]) -> str:
-    """Return the SQL without its values, in a form that can be resolved later. `columns` are known to be names.
+def redact_skeleton(skeleton: str, sql: str, dialect: str | None, columns: Iterable[str]) -> str:
+    """Return a skeleton of the SQL with only its names and keywords. `columns` are known to be names.
 
-    >>> storable_skeleton('SELECT "a", "gold", 5 FROM t', None, ["a"])
+    >>> redact_skeleton('SELECT "a", "gold", 1 FROM t', 'SELECT "a", "gold", 5 FROM t', None, ["a"])
     'SELECT "a", "?", 1 FROM t'
     """
-    return redact_sql(skeleton(sql, dialect), _vocabulary_of(sql, dialect, columns), as_names=True)
+    return redact_sql(skeleton, _vocabulary_of(sql, dialect, columns), as_names=True)
 
 
 def _vocabulary_of(sql: str, dialect: str | None, columns: Iterable[str]) -> Vocabulary:

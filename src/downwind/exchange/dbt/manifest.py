@@ -99,6 +99,7 @@ class Project:
     disabled: frozenset[str]  # the jobs of disabled models
     written_at: datetime
     catalogued_at: datetime | None
+    hooks: tuple[str, ...] = ()  # the SQL of on-run-start and on-run-end
 
     def macros_of(self, node: Node) -> dict[str, str]:
         """The text of each macro that a node calls, directly or not."""
@@ -172,7 +173,12 @@ def project_of(manifest: Raw, file: Path, catalog: Raw | None = None) -> Project
             frozenset(_job_names(disabled, name).values()),
             written_at(manifest),
             catalogued_at,
+            tuple(_code(raw) for id_, raw in sorted(manifest["nodes"].items()) if id_.startswith("operation.")),
         )
+
+
+def _code(raw: Raw) -> str:
+    return str(raw.get("raw_code") or raw.get("raw_sql") or "")
 
 
 def _enabled(manifest: Raw, part: str) -> list[tuple[str, Raw]]:
@@ -220,7 +226,7 @@ def _node(id_: str, raw: Raw, job: str, groups: Mapping[str, str], columns: Mapp
         str(raw.get("relation_name") or table) if stored else "",
         table,
         raw.get("compiled_code") or raw.get("compiled_sql") or None if language == "sql" else None,
-        raw.get("raw_code") or raw.get("raw_sql") or "",
+        _code(raw),
         (raw.get("checksum") or {}).get("checksum") or "",
         language,
         materialized,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from downwind.client.assembly import Activity, Assembled, ColumnsOf, Statement, assemble
+from downwind.client.literal_digests import with_literals
 from downwind.exchange.openlineage.reading import ONLY_DEFINITIONS
 from downwind.exchange.openlineage.reports import Report, Use, combined
 from downwind.exchange.openlineage.sources import with_matched_sources
@@ -65,7 +66,8 @@ def flows_of(report: Report, columns_of: ColumnsOf) -> tuple[Flow, ...]:
     if unread := inputs - named_by_flows(flows):
         flows.append(Flow(RESULT, sources=unread, opaque=NO_SQL))
     flows = noting_wildcards(flows, (use.dataset for use in report.uses if use.wildcard))
-    return tuple(dict.fromkeys(map(_with_true_mode, flows)))
+    literals = {flow.target: report.literals for flow in flows if report.literals}
+    return with_literals(dict.fromkeys(map(_with_true_mode, flows)), literals)
 
 
 def _edge_sources(use: Use) -> set[Dataset]:

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
+from downwind.client.literal_digests import digest_script
 from downwind.config.labelling import DatasetSettings
 from downwind.errors import InputError
 from downwind.exchange.openlineage import facets, naming, spec
@@ -124,6 +125,7 @@ class _Reader:
             self._doubt,
             host_try,
             runs_dbt,
+            digest_script(code.query, dialect, sql, event.event_time) if code and sql else None,
         )
 
     def _use(self, given: spec.Dataset, *, written: bool) -> Use:
@@ -201,6 +203,7 @@ class _Reader:
             return None, None
         from downwind.sql.dialects import dialect_named
         from downwind.sql.shapes import skeleton
+        from downwind.sql.storable import redact_skeleton
 
         engines = (dialect_of(u.dataset) or _DIALECTS.get(u.dataset.namespace.split(":")[0]) for u in uses[::-1])
         dialect = _DIALECTS.get(integration.lower()) or next(filter(None, engines), None)
@@ -210,7 +213,10 @@ class _Reader:
             self._problems.append(
                 f"its SQL dialect {facet.dialect[:40]!r} is not known, so {dialect or 'ANSI'} is used."
             )
-        return _about_tables(skeleton(facet.query, dialect), dialect) or None, dialect
+        columns = [name for use in uses for name, _ in use.columns or ()]
+        columns += (end.name for use in uses for edge in use.edges or () for end in (edge.source, edge.target))
+        kept = _about_tables(skeleton(facet.query, dialect), dialect)
+        return redact_skeleton(kept, facet.query, dialect, columns) or None, dialect
 
     def _facet(self, said: spec.Facets, name: str, kind: type[_Facet], *, quietly: bool = False) -> _Facet | None:
         if (given := said.get(name)) is None or _is_deleted(given):

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from downwind.config.labelling import DatasetSettings
 from downwind.model.dataset import Dataset
-from downwind.model.flow import Edge, WriteMode
+from downwind.model.flow import Edge, Literals, WriteMode
 from downwind.model.run import Fault
 
 _MOST_KEPT = 20
@@ -53,6 +53,7 @@ class Report:
     doubt: str | None = None  # why its lineage may be incomplete
     host_try: tuple[str, str, str] | None = None  # Airflow's run, the run id that our plugin gives it, and the instance
     runs_dbt: bool | None = None  # a task whose models we record as jobs of their own
+    literals: Literals | None = None
 
 
 @dataclass(frozen=True, slots=True)

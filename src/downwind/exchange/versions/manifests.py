@@ -43,6 +43,8 @@ def versions(old_path: Path, new_path: Path, dialect: str | None, caveats: list[
     own = (id_ for id_ in {**old.macros, **new.macros} if id_.startswith(f"macro.{new.name}.") and id_ not in used)
     if left := sorted(id_.rpartition(".")[2] for id_ in own if old.macros.get(id_) != new.macros.get(id_)):
         caveats.append(f"Edited, and not compared, since no model calls them: {listed(left)}.")
+    if old.hooks != new.hooks:
+        caveats.append("Edited, and not compared: the project's on-run-start or on-run-end.")
     return _version(old, new, {}, dialect), _version(new, old, twins, dialect)
 
 

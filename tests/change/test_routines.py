@@ -1,0 +1,25 @@
+"""An edit to a stored function or procedure reaches whatever calls it."""
+
+from downwind import diff_sql
+
+FUNCTION = "CREATE OR REPLACE FUNCTION util.{}(a numeric) RETURNS numeric LANGUAGE sql AS $$ SELECT {} $$;\n"
+OLD = {
+    "functions": FUNCTION.format("tax", "a * 0.19") + FUNCTION.format("half", "a / 2"),
+    "more_functions": FUNCTION.format("gross", "a + util.tax(a)"),
+    "taxed": "SELECT util.tax(amount) AS t FROM orders",
+    "total": "SELECT sum(t) AS s FROM taxed",
+    "prices": "SELECT gross(amount) AS g FROM orders",
+    "halved": "SELECT half(amount) AS tax FROM orders",
+}
+
+
+def test_an_edited_function_reaches_its_callers_and_no_others():
+    models = diff_sql(OLD, OLD | {"functions": OLD["functions"].replace("0.19", "0.21")}, dialect="postgres").models
+    impacts = {name: models[name].impact for name in ("taxed", "total", "prices", "halved")}
+    assert impacts == {"taxed": "full", "total": "full", "prices": "full", "halved": "none"}
+    assert models["taxed"].reason == "it calls tax, which was edited"
+
+
+def test_a_new_migration_that_replaces_a_function_reaches_its_callers():
+    radius = diff_sql(OLD, OLD | {"migration": FUNCTION.format("half", "a / 2.0")}, dialect="postgres")
+    assert (radius.models["halved"].impact, radius.models["taxed"].impact) == ("full", "none")
