@@ -5,6 +5,8 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from openlineage.client.generated.sql_job import SQLJobFacet
+from tests.exchange.openlineage.emitting import event, reads, writes
 from tests.faults.tasks import host_of, run_of
 
 import downwind
@@ -12,6 +14,7 @@ from downwind.client.assembly import Activity, Statement
 from downwind.client.causes import why
 from downwind.client.digest_key import load_key
 from downwind.config.settings import Config
+from downwind.exchange.openlineage.receiving import receive
 from downwind.model.flow import Warehouse
 from downwind.model.run import Status
 
@@ -140,6 +143,15 @@ def test_a_spooled_run_keeps_its_digests(job, sqlite_store):
     host.drain()
     host.close()
     assert job.edits() == [(3, EDIT)]
+
+
+def test_an_edit_shows_in_the_sql_of_openlineage_events(job, sqlite_store):
+    host = host_of(sqlite_store)
+    for run, rate in enumerate((0.19, 0.19, 0.19, 0.21)):
+        said = SQLJobFacet(TAXED.format(rate=rate, day="2020-01-01", run=run))
+        receive(host, [event("COMPLETE", "tax", run, [reads("orders")], [writes("taxed")], run=run, sql=said)])
+    host.close()
+    assert job.why().causes[0].evidence == (EDIT,)
 
 
 def test_the_key_is_private_and_is_not_in_the_store(job, tmp_path):

@@ -37,6 +37,7 @@ STATEMENTS = [
     "CREATE TABLE <t> AS SELECT * FROM <s> UNPIVOT (v FOR k IN (a AS <string>, b AS <string>))",
     "CREATE TABLE <t> (a text DEFAULT @, b ENUM(@, @) COMMENT @, CHECK (<c>))",
     "CREATE TABLE <t> (a int) WITH (password = <bare>, url = @)",
+    "INSERT INTO <t> (a) VALUES (<bare>); SELECT <bare>",
     "ALTER TABLE <t> ADD COLUMN c text DEFAULT @",
     "ALTER TABLE <t> DROP PARTITION (p = @)",
     "COPY <t> FROM '<url>' WITH (NULL @)",
@@ -55,6 +56,7 @@ STATEMENTS = [
     "FROBNICATE <t> WITH <bare> AND @",
     "INSERT INTO <t> SELECT a FROM <s> WHERE ??? <bare> = @",
     "INSERT INTO <t> VALUES ('O'Brien', <string>)",
+    "INSERT INTO <t> VALUES ('O'Brien', 'mail from <bare>', 'D'Arcy')",
 ]
 URLS = ["s3://me:{}@lake/a.csv", "https://{}@files.example/a.csv", "https://files.example/a.csv?sig={}"]
 URLS += ["postgres://me:{}@db/shop", "jdbc:sqlserver://db;password={}", "https://files.example/<long>/a.csv?k={}"]

@@ -4,6 +4,8 @@ import os
 from dataclasses import replace
 
 import pytest
+from openlineage.client.generated.sql_job import SQLJobFacet
+from tests.exchange.openlineage.emitting import event, writes
 from tests.faults.planted import leaks
 from tests.faults.plantings import KNOWN, NUMBER, STATEMENTS, scripts
 from tests.faults.tasks import host_of, rows, run_of
@@ -11,6 +13,7 @@ from tests.faults.tasks import host_of, rows, run_of
 import downwind
 from downwind.client.assembly import Activity, Statement
 from downwind.exchange import history
+from downwind.exchange.openlineage.receiving import receive
 from downwind.exchange.query_log import Query
 from downwind.model.flow import Warehouse
 from downwind.model.run import Status
@@ -41,6 +44,16 @@ def test_spooled_runs_leave_none_in_the_spool(tmp_path):
         host.spool.add(replace(run_of("job", Status.FAILED), flows=found.flows, schemas=found.schemas))
     assert len(spooled := host.spool.waiting()) == ROUNDS * len(STATEMENTS)
     assert found_in(spooled) == []
+
+
+def test_openlineage_events_leave_none_in_the_store(sqlite_store, tmp_path):
+    host = host_of(sqlite_store)
+    for number, (dialect, sql) in enumerate(scripts(3, len(STATEMENTS))):
+        said = SQLJobFacet(f"{KNOWN}; {sql}", dialect)
+        receive(host, [event(kind, f"job{number}", 1, [], [writes("out")], sql=said) for kind in ("START", "COMPLETE")])
+    host.close()
+    assert "CREATE TABLE known" in str(rows(sqlite_store))
+    assert found_in(tmp_path.glob("store.db*")) == []
 
 
 def test_queries_that_differ_only_in_a_double_quoted_value_have_one_fingerprint(sqlite_store):

@@ -17,7 +17,7 @@ _DEFINITION = re.compile(
 
 def callers_of_edited_routines(project: Project) -> Iterator[tuple[Unit, str]]:
     """Yield each unit that calls an edited routine, directly or through other routines, with the routine it calls."""
-    pending = []
+    pending: list[str] = []
     for name in project.edited:
         old, new = (_definitions(side[name]) if name in side else {} for side in (project.old, project.new))
         pending += (routine for routine in {**old, **new} if old.get(routine) != new.get(routine))

@@ -54,7 +54,7 @@ _QUOTED_VALUE = pattern(rf"(\bformat ?\( ?{STRING}|\bquote(?:_literal|_nullable)
 
 def recover(statement: Statement, masked: str, reason: str) -> None:
     """Notes an opaque write to each target that the text seems to have."""
-    masked = _HINTS.sub(r"\1", masked)
+    masked = _HINTS.sub(r"\1", statement.script.before_stray_quote(masked))
     write_opaquely(statement, masked, recover_query(statement, masked, reason))
 
 
@@ -111,6 +111,7 @@ def _aliases(masked: str) -> dict[str, str]:
 def recover_query(statement: Statement, masked: str, reason: str) -> Relation:
     """A result that depends on all of every table that the text seems to read."""
     statement.doubt(reason)
+    masked = statement.script.before_stray_quote(masked)
     for reading in statement.variables_in(masked):
         statement.recall(reading)
     ctes = {name.lower() for name in _CTE.findall(masked)}

@@ -243,7 +243,15 @@ class Script:
         return self._mark('"', Quoted(name))
 
     def parts(self, name: str) -> list[tuple[str, bool]]:
-        """The parts of a masked name, each with whether it was quoted. `a..b` has an empty part."""
+        """Return the parts of a masked name as `split_name` does, and note that they are names, which may be stored."""
+        parts = self.split_name(name)
+        self._names.update(part.lower() for part, _ in parts)
+        self._names.update(word for part, quoted in parts if not quoted for word in re.findall(r"[\w$]+", part.lower()))
+        self._names.update(self.content(mark).lower() for mark in QUOTED_NAME.findall(name))
+        return parts
+
+    def split_name(self, name: str) -> list[tuple[str, bool]]:
+        """Return the parts of what may be a name, each with whether it was quoted. `a..b` has an empty part."""
         parts: list[tuple[str, bool]] = []
         for part in _PARTS.findall(name):
             if part[0] != '"':
@@ -252,9 +260,6 @@ class Script:
                 parts += [(piece, True) for piece in self.content(part.rstrip("*")).split(".")]
             else:
                 parts.append((self.content(part.rstrip("*")), True))
-        self._names.update(part.lower() for part, _ in parts)
-        self._names.update(word for part, quoted in parts if not quoted for word in re.findall(r"[\w$]+", part.lower()))
-        self._names.update(self.content(mark).lower() for mark in QUOTED_NAME.findall(name))
         return parts
 
     def column(self, name: str) -> str:

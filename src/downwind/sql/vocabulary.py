@@ -53,6 +53,7 @@ class Vocabulary:
         words = Counter(WORD.findall(lowered))
         has_values = "pivot" in words or "enum" in lowered or not isinstance(tree, _WITHOUT_OPTIONS)
         values = list(_values(tree)) if has_values else []
+        values += _columns_without_a_table(tree) if "values" in words or "from" not in words else ()
         words.subtract(word for value in values for word in WORD.findall(value.name.lower()))
         self.add(+words)
         self.add(_ALIAS.findall(lowered) if values else ())  # a repair may have put an alias in its value's place
@@ -115,6 +116,13 @@ def _values(tree: exp.Expr) -> Iterator[exp.Expr]:
             parts = () if node.find(exp.Func) else node.iter_expressions()
         for part in parts:
             yield from part.find_all(exp.Identifier, exp.Var, exp.Literal)
+
+
+def _columns_without_a_table(tree: exp.Expr) -> Iterator[exp.Expr]:
+    """Yield what looks like a column where none can stand: in the rows of an INSERT, or a SELECT with no table."""
+    rows = tree.expression if isinstance(tree, exp.Insert) else tree
+    if isinstance(rows, (exp.Values, exp.Select)) and not rows.find(exp.From):
+        yield from (column.this for column in rows.find_all(exp.Column) if not column.table)
 
 
 def _is_made_by_pivot(node: exp.Expr) -> bool:

@@ -95,6 +95,14 @@ def test_an_edited_macro_counts_where_the_compiled_sql_cannot_show_it(project, c
     assert compare(lambda: macro(project, "id > 2")) == (expected, [])
 
 
+def test_an_edited_project_hook_is_told(project, compare):
+    hook = {"unique_id": "operation.shop.shop-on-run-end-0", "resource_type": "operation", "raw_code": "DELETE FROM t"}
+    assert compare(lambda: project.nodes.update(hook=hook)) == (
+        {},
+        ["Edited, and not compared: the project's on-run-start or on-run-end."],
+    )
+
+
 def test_an_edited_macro_that_no_model_calls_is_told(project, compare):
     macro(project, "id > 1")
     assert compare(lambda: macro(project, "id > 2")) == (
