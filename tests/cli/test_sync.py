@@ -77,6 +77,19 @@ def test_sql_with_no_warehouse_is_matched_and_a_rebuilt_table_gets_its_tags_agai
         warehouse.execute(f"DROP TABLE mart.{ODD}; {COPY}")
 
 
+def test_a_column_keeps_its_tags_until_its_table_is_rebuilt_without_the_values(downwind, store, warehouse):
+    stage = "CREATE OR REPLACE TABLE raw.staged AS SELECT id, {} AS email FROM raw.users"
+    copy = {"sql": COPY.replace("raw.users", "raw.staged"), "dialect": "postgres"}
+    shop = Pipeline(store, {"stage": stage.format("email"), "copy": copy})
+    downwind("sync", warehouse.url, "--apply")
+    shop.succeed("stage", sql=stage.format("id"))
+    downwind("sync", warehouse.url, "--apply")
+    assert comments(warehouse)[2] == "[downwind: pii, sensitivity=restricted]"
+    shop.succeed("copy")
+    downwind("sync", warehouse.url, "--apply")
+    assert comments(warehouse)[2] is None
+
+
 def test_mistakes_and_refused_statements_are_named(downwind, store, warehouse):
     record(store, warehouse)
     role = warehouse.info.dbname
