@@ -50,5 +50,5 @@ def test_another_alphabets_encoding_is_refused(name, encoding):
 
 @pytest.mark.parametrize("data", ["select * from t".encode("utf-16")[:-1], b"\x7fELF\x02\x01\x01\0\0\0\0\x03\0>\0\x01"])
 def test_what_is_not_text_is_refused(data):
-    with pytest.raises(InputError, match="is not text, or it is UTF-16 that was cut short"):
+    with pytest.raises(InputError, match="is not text: it has a NUL character, or it is UTF-16 that was cut short"):
         read(data)

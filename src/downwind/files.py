@@ -59,7 +59,7 @@ def _is_garbled(reading: CharsetMatch) -> bool:
 def _unreadable(name: str, data: bytes) -> str:
     """Return a message that names the first byte that cannot be read."""
     if b"\0" in data or not (bad := re.search("[\udc80-\udcff]", data.decode(errors="surrogateescape"))):
-        return f"{name} is not text, or it is UTF-16 that was cut short. Save it as UTF-8."
+        return f"{name} is not text: it has a NUL character, or it is UTF-16 that was cut short. Save it as UTF-8."
     line, byte = bad.string.count("\n", 0, bad.start()) + 1, ord(bad[0]) & 0xFF
     return (
         f"{name}, line {line}: the byte 0x{byte:02X} is not valid UTF-8, and the file's encoding is not UTF-16 or "
