@@ -171,3 +171,30 @@ def test_an_inherited_deadline_holds_nobody_until_the_table_s_rhythm_is_known(sh
     shop.client.record("daily", reads="targets", writes="sales")
     shop.tick()
     assert (late(shop), shop.client.check("daily").action) == (["targets"], action)
+
+
+def test_a_purge_does_not_refresh_a_table(shop):
+    shop.configure(datasets={"raw.orders": {"max_age": "1d"}})
+    shop.run(ago=30)
+    for _ in range(2):
+        shop.client.record("retention.purge", sql="delete from raw.orders where id < 5")
+        shop.tick()
+        assert [(each.id, each.recovered_at) for each in shop.client.incidents()] == [(1, None)]
+    assert late(shop) == ["raw.orders"]
+
+
+def test_a_backfill_of_an_older_period_does_not_refresh_a_table(shop):
+    def load(days_ago, **more):
+        start = now().date() - timedelta(days=days_ago)
+        shop.client.record("ingest.load", writes="raw.orders", partition=f"{start}/{start + timedelta(days=1)}", **more)
+
+    shop.configure(datasets={"raw.orders": {"max_age": "1d"}})
+    load(-30, ended_at=now() - timedelta(hours=50))
+    load(3, ended_at=now() - timedelta(hours=30))
+    for days_ago in (20, 19):
+        load(days_ago)
+        shop.tick()
+        assert [(each.id, each.recovered_at) for each in shop.client.incidents()] == [(1, None)]
+    assert late(shop) == ["raw.orders"]
+    load(1)
+    assert (late(shop), shop.cli("deadlines").code) == ([], 0)

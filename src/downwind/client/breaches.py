@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection
 
+from downwind.gate.purges import purged_tables
 from downwind.model.dataset import Dataset
 from downwind.model.flow import STAR
 from downwind.model.incident import Breach, MarkKind
 from downwind.model.moment import now
-from downwind.store import breaches, incidents, writes
+from downwind.model.run import Run
+from downwind.store import breaches, incidents, timings, writes
 
 if TYPE_CHECKING:
     from downwind.client.ledger import Ledger
@@ -69,6 +71,13 @@ def settle(
         if known.key not in current and (among is None or known.dataset in among):
             clear(ledger, known.key, at)
     return [id_ for breach in current.values() if (id_ := report(ledger, breach, at))]
+
+
+def brings_new_data(db: Connection, job_id: int, run: Run) -> bool:
+    """Return whether a success that has just been recorded is neither a purge nor a backfill of an older period."""
+    if purged_tables(run.flows):
+        return False
+    return run.partition is None or timings.histories(db, {run.job: job_id})[run.job].ends[-1] >= run.ended_at
 
 
 def refreshed(ledger: Ledger, late: Iterable[breaches.Known], written: Mapping[Dataset, Write]) -> None:

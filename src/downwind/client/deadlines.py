@@ -13,12 +13,15 @@ from downwind.client import breaches, contracts, names
 from downwind.client.consumers import all_consumers, known_for, owners, reads_of
 from downwind.config.service import ServiceLevel
 from downwind.config.settings import Config
+from downwind.gate.purges import only_removes_rows
 from downwind.governance.deadlines import Deadlines, Promise, Schedule
+from downwind.graph.subgraph import Subgraph
 from downwind.model.dataset import Dataset
+from downwind.model.flow import WriteMode
 from downwind.model.incident import Breach, Excuse, MarkKind
 from downwind.model.moment import now
 from downwind.store import breaches as stored_breaches
-from downwind.store import catalog, declarations, marks, subgraphs, timings
+from downwind.store import catalog, declarations, marks, subgraphs, table_users, timings
 from downwind.store import consumers as stored
 
 if TYPE_CHECKING:
@@ -93,8 +96,17 @@ def _judge(db: Connection, config: Config, instant: datetime) -> tuple[Schedule 
     jobs = {job.name: id_ for id_, job in catalog.jobs_by_id(db, subgraphs.job_ids(nodes)).items()}
     owner = owners(db, config, graph, ends).of_dataset
     promises = [each._replace(owner=owner(each.datasets[0])) if each.kind == "dataset" else each for each in promises]
-    schedule = Schedule(graph, timings.histories(db, jobs), config, instant)
+    schedule = Schedule(graph, timings.histories(db, jobs), config, instant, _purges(db, graph, instant))
     return schedule, schedule.judge(_scoped(db, each, schedule, instant) for each in promises), nodes
+
+
+def _purges(db: Connection, graph: Subgraph, instant: datetime) -> set[tuple[str, Dataset]]:
+    """Return each job that only deletes rows from a table with other writers, and that table."""
+    changed = {item.flow.target for item in graph.flows if item.flow.mode is WriteMode.MERGE}
+    shared = {table for table in changed if len(graph.fillers(table)) > 1}
+    writes = [item for item in table_users.load_writes(db, shared, instant) if item.flow.fills] if shared else []
+    adding = {(item.job, item.flow.target) for item in writes if not only_removes_rows(item.flow)}
+    return {(item.job, item.flow.target) for item in writes} - adding
 
 
 def _of_consumers(db: Connection, config: Config) -> Iterator[Promise]:

@@ -148,6 +148,7 @@ class Ledger:
         """Keep what runs wrote, and open or mend the breaches that they bear on, before their readers start."""
         named: set[Dataset] = set()
         written: dict[Dataset, tuple[str, datetime]] = {}
+        refreshed: dict[Dataset, tuple[str, datetime]] = {}
         succeeded = any(run.status is Status.SUCCESS for _, _, run in recorded)
         late = stored_breaches.of_kind(self.db, MarkKind.LATE) if succeeded else []
         for event_id, job_id, run in recorded:
@@ -158,12 +159,14 @@ class Ledger:
             if run.status is Status.SUCCESS and (run.flows or run.rows or late):
                 filled = self._filled(job_id, run)
                 written |= dict.fromkeys(filled, (run.job, run.ended_at))
+                if late and breaches.brings_new_data(self.db, job_id, run):
+                    refreshed |= dict.fromkeys(filled, (run.job, run.ended_at))
                 only = next(iter(filled)) if len(filled) == 1 else None
                 counts = {table: rows for given, rows in run.rows if (table := given or only)}
                 writes.note_rows(self.db, event_id, run.ended_at, counts, amend=amend)
         contracts.after_news(self, named - {RESULT}, written)
         if late:
-            breaches.refreshed(self, late, written)
+            breaches.refreshed(self, late, refreshed)
         policing.after_runs(self, [run for _, _, run in recorded])
 
     def _filled(self, job_id: int, run: Run) -> set[Dataset]:

@@ -120,8 +120,16 @@ class _Need(NamedTuple):
 class Schedule:
     """The graph upstream of some promises, with what its jobs' runs say of time."""
 
-    def __init__(self, graph: Subgraph, histories: Mapping[str, History], config: Config, now: datetime) -> None:
-        self._graph, self._histories, self._now = graph, histories, now
+    def __init__(
+        self,
+        graph: Subgraph,
+        histories: Mapping[str, History],
+        config: Config,
+        now: datetime,
+        purges: Collection[tuple[str, Dataset]],
+    ) -> None:
+        """`purges` has each job that only deletes rows from a table, with that table."""
+        self._graph, self._histories, self._now, self._purges = graph, histories, now, purges
         self._soft, self._ignores = cache(lambda job: config.for_job(job).soft), cache(config.ignores)
         self.history, self._inputs = cache(self._history), cache(self._find_inputs)
         self._promised = cache(self._find_promised)
@@ -256,8 +264,13 @@ class Schedule:
         if self._graph.is_view(dataset):
             tables = (self.history(table).ends for table in sorted(self._tables_behind(dataset)))
             return History(max(filter(None, tables), key=lambda ends: ends[-1], default=()))
-        writers = [self._histories.get(job, History()) for job in self._graph.fillers(dataset)]
+        writers = [self._histories.get(job, History()) for job in self._refreshers(dataset)]
         return max((each for each in writers if each.ends), key=lambda each: each.ends[-1], default=History())
+
+    def _refreshers(self, dataset: Dataset) -> list[str]:
+        """Return the jobs that bring a table new rows. One that only deletes counts only if there is no other."""
+        fillers = self._graph.fillers(dataset)
+        return [job for job in fillers if (job, dataset) not in self._purges] or fillers
 
     def _find_inputs(self, dataset: Dataset) -> dict[Dataset, timedelta]:
         """What must be there first, each with the time from there to here."""
@@ -276,7 +289,7 @@ class Schedule:
 
     def _former_writers(self, dataset: Dataset) -> set[str]:
         """Those that another has taken the place of. Nobody will refresh their inputs, so no deadline rests on them."""
-        writers = {job: self._histories.get(job, History()) for job in self._graph.fillers(dataset)}
+        writers = {job: self._histories.get(job, History()) for job in self._refreshers(dataset)}
         replacing = {item.job for item in self._graph.writers[dataset] if item.flow.mode is WriteMode.REPLACE}
         return {
             job
