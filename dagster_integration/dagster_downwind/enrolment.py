@@ -23,6 +23,7 @@ RESOURCE_KEY = "downwind_enrolment"
 HOST = "dagster"
 HELD = "downwind/held"
 """The metadata that tells a hold from a failure."""
+REFUSED = "downwind/refused"
 
 trackers: dict[int, Tracker] = {}
 """The steps that Downwind is following in this process, by the id of each step's context."""

@@ -54,7 +54,8 @@ def gate(work: Work, step: Step, *, unshared: bool) -> Gated:
             gated.held[unit] = admission.message
             gated.refused += [unit] if admission.refused else []
             for run in others:
-                host.report(replace(run, status=Status.FAILED if admission.refused else Status.HELD))
+                refusal = replace(run, status=Status.FAILED, faults=(), refused=True)
+                host.report(refusal if admission.refused else replace(run, status=Status.HELD))
         elif admission.message and not admission.clear:
             gated.warned[unit] = admission.message
         elif admission.message:

@@ -47,7 +47,7 @@ _USED = {
     "dagster._utils.schedules": "schedule_execution_time_iterator",
     "dagster._core.execution.plan.state": "KnownExecutionState.build_for_reexecution",
     "dagster._core.execution.retries": "auto_reexecution_should_retry_run",
-    "dagster": "DagsterEvent.asset_observation DagsterInstance.add_run_tags DagsterInstance.create_run_for_job "
+    "dagster": "DagsterEvent.asset_observation DagsterInstance._should_retry_run DagsterInstance.create_run_for_job "
     "DagsterInstance.get_execution_plan_snapshot AssetsDefinition.subset_for "
     "PartitionsDefinition.empty_subset RepositoryDefinition.get_maybe_subset_job_def",
 }
@@ -76,8 +76,16 @@ def verify() -> list[str]:
     return missing
 
 
-def install(around: Callable[[Any, Events], Events], materializing: Callable[[Any, Any], Any]) -> None:
-    """Pass each step's events through `around`, and each materialization through `materializing` first."""
+def install(
+    around: Callable[[Any, Events], Events],
+    materializing: Callable[[Any, Any], Any],
+    spares_retry: Callable[[DagsterInstance, DagsterRun], bool],
+) -> None:
+    """Hook into Dagster, once in each process.
+
+    Each step's events pass through `around`, and each materialization through `materializing` first. A failed run is
+    not retried if `spares_retry` is true of it.
+    """
     if missing := verify():
         import dagster
 
@@ -87,7 +95,7 @@ def install(around: Callable[[Any, Events], Events], materializing: Callable[[An
     if getattr(sequence, "downwind", False):
         return
 
-    # Both take any arguments, so that a change to either signature cannot fail a step. The context comes first.
+    # The hooks take any arguments, so that a changed signature cannot fail a step. The context comes first.
     def watched(*args: Any, **kwargs: Any) -> Events:
         return around((*args, *kwargs.values())[0], sequence(*args, **kwargs))
 
@@ -98,6 +106,12 @@ def install(around: Callable[[Any, Events], Events], materializing: Callable[[An
 
         return event_for(*map(amend, args), **{name: amend(given) for name, given in kwargs.items()})
 
+    should_retry: Callable[..., bool] = DagsterInstance._should_retry_run
+
+    def retrying(*args: Any, **kwargs: Any) -> bool:
+        return should_retry(*args, **kwargs) and not spares_retry(*(*args, *kwargs.values())[:2])
+
+    DagsterInstance._should_retry_run = retrying  # type: ignore[method-assign]
     vars(watched)["downwind"] = True
     plan[_USED[_PLAN]], step[_USED[_STEP]] = watched, amended
 
@@ -345,14 +359,6 @@ class Step:
 
 def retries_runs(instance: DagsterInstance) -> bool:
     return bool(instance.run_retries_enabled)
-
-
-def tag_run(instance: DagsterInstance, run_id: str, tags: Mapping[str, str]) -> None:
-    instance.add_run_tags(run_id, tags)
-
-
-def most_run_retries(instance: DagsterInstance) -> int:
-    return int(instance.run_retries_max_retries)
 
 
 def reexecute(

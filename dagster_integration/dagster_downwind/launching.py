@@ -7,14 +7,18 @@ from typing import Any
 
 from dagster import AssetCheckKey, AssetKey, RunRequest, RunsFilter
 
-from dagster_downwind import internals, retries
+from dagster_downwind import internals
 from dagster_downwind.location import Location
 from dagster_downwind.partitions import KEY, partition_tags
 from dagster_downwind.work import Unit, Work
+from downwind.gate.partitions import part_before
 
 REPEATS = "downwind/repeats"
 _REQUEST = "downwind/request"
-_KEPT = ("dagster/priority", "dagster/max_runtime", "dagster/retry_strategy", "dagster/retry_on_asset_or_op_failure")
+_KEPT = {
+    f"dagster/{name}"
+    for name in ("priority", "max_runtime", "max_retries", "retry_strategy", "retry_on_asset_or_op_failure")
+}
 
 
 def launch(work: Work, units: Sequence[Unit], run_key: str, more: Mapping[str, str]) -> list[RunRequest]:
@@ -22,7 +26,7 @@ def launch(work: Work, units: Sequence[Unit], run_key: str, more: Mapping[str, s
     run = work.run
     tags = {k: v for k, v in run.tags.items() if k in _KEPT or not k.startswith(("dagster/", ".dagster/", "downwind/"))}
     tags = {name: value for name, value in tags.items() if not name.startswith(("ecs/task", "ecs/cluster", "docker/"))}
-    tags |= {**retries.as_asked(run.tags), **more, REPEATS: run.run_id}
+    tags |= {**more, REPEATS: run.run_id}
     if any(work.partitions(unit) != [None] for unit in units):
         tags |= partition_tags(run.tags)
     if units[0].key is None:
@@ -75,6 +79,16 @@ def same_work(work: Work, unit: Unit, other: Work) -> bool:
 
 def is_under_way(location: Location, work: Work, unit: Unit) -> bool:
     return any(same_work(work, unit, other) for other in location.under_way)
+
+
+def follows_a_run_under_way(location: Location, work: Work, unit: Unit) -> bool:
+    """Return whether the unit is built from its own earlier partitions, and one of them is being built now."""
+    return unit.reads_itself and any(
+        part_before(other.partitions(each)[0], work.partitions(unit)[0])
+        for other in location.under_way
+        for each in other.all_units()
+        if each.job == unit.job
+    )
 
 
 def unit_of(work: Work, job: str, instance: str) -> Unit | None:

@@ -6,11 +6,16 @@ from collections.abc import Collection
 
 from dagster import RunRequest
 
-from dagster_downwind.launching import is_under_way, launch, unit_of
+from dagster_downwind.launching import follows_a_run_under_way, is_under_way, launch, unit_of
 from dagster_downwind.location import Location
+from dagster_downwind.successes import record_later_successes
+from downwind.client.admission import note
 from downwind.client.rerunning import REQUEST_LIFE, still_owed
 from downwind.errors import HostError
 from downwind.model.moment import now
+from downwind.model.run import Status
+from downwind.model.verdict import Decision, Outcome
+from downwind.model.words import one_line
 from downwind.store import reruns
 from downwind.store.reruns import Rerun, RerunState
 
@@ -45,9 +50,16 @@ def _start(location: Location, request: Rerun) -> list[RunRequest] | None:
     if not location.launches(found[0][0].run.job_name):
         return None
     idle = [(work, unit, asked) for work, unit, asked in found if not is_under_way(location, work, unit)]
+    for work, unit, _ in idle:
+        record_later_successes(location, work, unit)
     requests, owed = [], still_owed(location.host, request)
-    for work, unit, asked in idle:
-        if asked in owed and location.launches(work.run.job_name):
+    due = [(work, unit) for work, unit, asked in idle if asked in owed and location.launches(work.run.job_name)]
+    for place, (work, unit) in enumerate(sorted(due, key=lambda each: str(each[0].partitions(each[1])[0]))):
+        if (place and unit.reads_itself) or follows_a_run_under_way(location, work, unit):
+            # Runs that started together would each read a partition that the one before has yet to rebuild.
+            message = one_line(f"Held: {unit.job} is to be rebuilt, and waits for its earlier partitions.")
+            note(location.host, Decision(work.runs(unit, Status.RUNNING, now())[0], Outcome.HELD, message))
+        else:
             # The ops behind a failed one never ran, and may leave no mark that would bring them into the plan.
             failed = unit.key is None and work.run.is_failure
             units = [unit, *(other for other, _ in work.behind([unit], whole_step=True) if failed)]

@@ -1,39 +1,20 @@
-"""Keeping a hold from spending its run's retries, while a real failure in the same run keeps them."""
+"""Keep a hold from spending its run's retries, while any real failure in the same run keeps them."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from typing import Any
 
-from dagster_downwind import internals
-from dagster_downwind.internals import Step
+from dagster import DagsterEventType, DagsterInstance, DagsterRun, get_dagster_logger
 
-MOST = "dagster/max_retries"
-_SAVED, _FAILED = "downwind/max_retries", "downwind/failed"
+from dagster_downwind.enrolment import HELD, REFUSED, sparing
 
 
-def held(step: Step) -> None:
-    """Each side writes its own tag and then reads the other's, so that steps in parallel agree."""
-    if internals.retries_runs(step.instance) and _SAVED not in (tags := _tags(step)):
-        most = tags.get(MOST) or str(internals.most_run_retries(step.instance))
-        internals.tag_run(step.instance, step.run.run_id, {_SAVED: most, MOST: "0"})
-    _restore_if_both(step)
-
-
-def failed(step: Step) -> None:
-    if internals.retries_runs(step.instance):
-        internals.tag_run(step.instance, step.run.run_id, {_FAILED: "true"})
-    _restore_if_both(step)
-
-
-def as_asked(tags: Mapping[str, str]) -> dict[str, str]:
-    """The limit that a run had before any hold."""
-    return {MOST: most} if (most := tags.get(_SAVED) or tags.get(MOST)) else {}
-
-
-def _restore_if_both(step: Step) -> None:
-    if internals.retries_runs(step.instance) and {_SAVED, _FAILED} <= (tags := _tags(step)).keys():
-        internals.tag_run(step.instance, step.run.run_id, as_asked(tags))
-
-
-def _tags(step: Step) -> Mapping[str, str]:
-    return (step.instance.get_run_by_id(step.run.run_id) or step.run).tags
+def was_only_held(instance: DagsterInstance, run: DagsterRun) -> bool:
+    """Return whether every step that failed in the run was held or refused by Downwind."""
+    with sparing(get_dagster_logger(), "tell a hold from a failure"):
+        if run.tags.get("dagster/failure_reason") == "STEP_FAILURE":
+            records = instance.get_records_for_run(run.run_id, of_type=DagsterEventType.STEP_FAILURE).records
+            failures: list[Any] = [each.event_log_entry.get_dagster_event().event_specific_data for each in records]
+            reasons = [each.user_failure_data for each in failures]
+            return bool(reasons) and all(each and {HELD, REFUSED} & each.metadata.keys() for each in reasons)
+    return False

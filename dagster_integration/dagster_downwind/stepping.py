@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from dagster import AssetMaterialization, JobDefinition
 
-from dagster_downwind import internals
+from dagster_downwind import internals, retries
 from dagster_downwind.enrolment import RESOURCE_KEY, Enrolment, sparing, trackers
 from dagster_downwind.internals import Events
 
@@ -18,7 +18,7 @@ _plain_jobs: dict[str, tuple[JobDefinition, Enrolment]] = {}
 
 def install(enrolment: Enrolment, jobs: list[JobDefinition]) -> None:
     """A plain job that is executed in this process brings no code location with it, so it is remembered here."""
-    internals.install(_around, _materializing)
+    internals.install(_around, _materializing, retries.was_only_held)
     _plain_jobs.update({job.name: (job, enrolment) for job in jobs})
 
 

@@ -19,11 +19,10 @@ from dagster import (
     MetadataValue,
 )
 
-from dagster_downwind import retries
 from dagster_downwind.attribution import Attribution
 from dagster_downwind.dbt import assemble_model, record_plain_commands
 from dagster_downwind.endings import record_behind, record_failure
-from dagster_downwind.enrolment import HELD, Enrolment, sparing
+from dagster_downwind.enrolment import HELD, REFUSED, Enrolment, sparing
 from dagster_downwind.gating import Gated, gate
 from dagster_downwind.internals import Events, Step
 from dagster_downwind.metadata import column_metadata
@@ -42,7 +41,7 @@ from downwind.model.run import Fault, Status
 from downwind.model.words import one_line
 from downwind.store import catalog, events
 
-WARNING, REFUSED = "downwind/warning", "downwind/refused"
+WARNING = "downwind/warning"
 _LONGEST_REASON = 20
 
 
@@ -129,8 +128,6 @@ class Tracker:
             self.units, gated.whole_step = left, True
             undo.enter_context(step.narrowed({unit.key for unit in left if unit.key}))
             gated.whole_step = False
-        elif gated.held:
-            retries.held(step)
         said = []
         for name, messages in ((HELD, gated.held), (WARNING, gated.warned)):
             for unit, message in messages.items():
@@ -212,10 +209,8 @@ class Tracker:
         """What Dagster will try again, or was told to stop, has not failed. The sensor has the last word on it."""
         step, self._step_failed = self._step, True
         self._record_checks(final=True)
-        if step.will_be_retried(error) or isinstance(error, KeyboardInterrupt | DagsterExecutionInterruptedError):
-            return self._report_progress()
-        retries.failed(step)
-        if step.run_will_be_retried():
+        stopping = isinstance(error, KeyboardInterrupt | DagsterExecutionInterruptedError)
+        if stopping or step.will_be_retried(error) or step.run_will_be_retried():
             return self._report_progress()
         unfinished = [unit for unit in self.units if unit not in self._ended]
         self.work.names.load({key for unit in unfinished if isinstance(key := unit.key, AssetKey)}, afresh=True)

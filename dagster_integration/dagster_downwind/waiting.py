@@ -11,8 +11,9 @@ from dagster import DagsterRunStatus, RunRequest, RunsFilter
 from dagster_downwind.endings import awaited
 from dagster_downwind.enrolment import sparing
 from dagster_downwind.gating import HELD_SINCE
-from dagster_downwind.launching import REPEATS, is_under_way, launch, same_work, unit_of
+from dagster_downwind.launching import REPEATS, follows_a_run_under_way, is_under_way, launch, same_work, unit_of
 from dagster_downwind.location import Location
+from dagster_downwind.successes import record_later_successes
 from dagster_downwind.work import Unit, Work
 from downwind.client.admission import as_held
 from downwind.errors import HostError
@@ -79,6 +80,7 @@ class Waiting:
     def _ready(self, work: Work, pending: dict[Unit, Decision]) -> list[Unit]:
         """Those that can run together. One that cannot run without a step-mate that must wait, waits too."""
         barred = {unit for unit in pending if unit.job in self.requested or is_under_way(self._location, work, unit)}
+        barred |= {unit for unit in pending if follows_a_run_under_way(self._location, work, unit)}
         while True:
             ready: list[Unit] = []
             for unit, decision in pending.items():
@@ -118,6 +120,7 @@ class Waiting:
     def _is_superseded(self, work: Work, unit: Unit, decision: Decision) -> bool:
         """Whether a run was started for it, or a later one has done the same work or waits to."""
         location, run = self._location, decision.run
+        record_later_successes(location, work, unit)
         later = {event.host_run for event in self._endings(run.job, decision)}
         later |= {
             each.run.host_run

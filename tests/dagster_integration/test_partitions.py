@@ -140,6 +140,24 @@ def test_an_asset_that_builds_on_its_previous_day_is_held_and_resumed_in_order(p
     assert shop.failing() == []
 
 
+def test_a_recovery_rebuilds_the_days_of_such_an_asset_one_after_another(project, make, broken):
+    shop = project(WARN, assets=[make("balance", reads("balance", -1, -1), partitions_def=DAYS)])
+    broken.add("balance")
+    shop.run(partition_key=day(10))
+    broken.clear()
+    assert held(shop, "balance", 11, 12, 13, 10) == []
+    ask_to_rerun(shop.store, shop.client.recovery_plan()[0])
+    [request] = shop.requests()
+    job = shop.repository.get_job("__ASSET_JOB")
+    queued = shop.instance.create_run_for_job(job, tags={"dagster/partition": request.partition_key})
+    assert (request.partition_key, shop.requests()) == (day(11), [])
+    shop.instance.delete_run(queued.run_id)
+    shop.run(partition_key=day(11))
+    for waiting in ([12, 13], [13]):
+        assert (planned(shop), shop.tick()) == ({"balance": waiting}, [["balance"]])
+    assert shop.failing() == []
+
+
 def test_multi_partitioned_assets_are_held_only_for_the_keys_that_they_read(project, make, broken):
     assets = [make("sales", partitions_def=BOTH), make("rates", partitions_def=DAYS)]
     assets += [make("daily", "sales", partitions_def=DAYS), make("regional", "sales", partitions_def=REGIONS)]

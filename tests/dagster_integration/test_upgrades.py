@@ -28,7 +28,8 @@ def test_the_definitions_load_without_downwind_when_a_private_name_has_moved(mod
     *path, last = name.split(".")
     owner = functools.reduce(getattr, path, import_module(module))
     with monkeypatch.context() as moved:
-        moved.delattr(next(each for each in getattr(owner, "__mro__", [owner]) if last in vars(each)), last)
+        for holder in (each for each in getattr(owner, "__mro__", [owner]) if last in vars(each)):
+            moved.delattr(holder, last)
         missing = internals.verify()
         defs = with_downwind(dg.Definitions([quotes]))
         [symptom] = commands.diagnose(None)
@@ -64,7 +65,8 @@ def test_the_hooks_pass_on_whatever_arguments_dagster_gives_them(monkeypatch):
     monkeypatch.setattr(step, "_dagster_event_for_asset_event", lambda step_context, asset_event: asset_event)
     with monkeypatch.context() as hooks:
         hooks.setattr(internals, "verify", list)
-        internals.install(lambda context, stream: (context, stream), lambda context, event: (context, event))
+        hooks.setattr(dg.DagsterInstance, "_should_retry_run", None)
+        internals.install(lambda context, stream: (context, stream), lambda context, event: (context, event), None)
     event = dg.AssetMaterialization("a")
     assert plan.core_dagster_event_sequence_for_step(step_context=1, more=2) == (1, [1, 2])
     assert step._dagster_event_for_asset_event(step_context=1, asset_event=event) == (1, event)
