@@ -9,13 +9,13 @@ from functools import cache
 from typing import Any
 
 from downwind.client.hosting import Host
+from downwind.client.interruptions import was_interrupted
 from downwind.model.moment import now
 from downwind.model.run import Job, Run, Status
 from downwind.model.verdict import Outcome
 from downwind.store import catalog, decisions, events, lineage
 from downwind.store.events import Event
 from downwind_airflow.internals import Metadata
-from downwind_airflow.interruptions import was_interrupted
 from downwind_airflow.operators import job_name
 from downwind_airflow.runs import is_of_try, run_of
 

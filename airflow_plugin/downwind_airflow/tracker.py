@@ -12,6 +12,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowRescheduleExcept
 
 from downwind.client.admission import Admission, Go, admit, without_gate
 from downwind.client.assembly import Activity, Assembled, Resolution
+from downwind.client.interruptions import as_raised, was_interrupted
 from downwind.client.remembering import remember
 from downwind.errors import StoreError
 from downwind.model.moment import now, parse_instant
@@ -20,7 +21,6 @@ from downwind.store import events
 from downwind_airflow import dbt, internals, operators, settings, xcoms
 from downwind_airflow.connections import Warehouses
 from downwind_airflow.extractors import Extractor
-from downwind_airflow.interruptions import as_raised, was_interrupted
 from downwind_airflow.listener import harmless
 from downwind_airflow.runs import is_of_try, run_of
 from downwind_airflow.taps import Taps

@@ -8,14 +8,20 @@ from dataclasses import replace
 from datetime import datetime
 from itertools import groupby
 
+from dagster import DagsterRun
+
 from dagster_downwind.work import Unit, Work
 from downwind.client.admission import note
+from downwind.client.interruptions import was_interrupted
 from downwind.errors import StoreError
 from downwind.model.flow import Flow
-from downwind.model.run import Job, Status
+from downwind.model.run import Job, Run, Status
 from downwind.model.verdict import Decision, Mode, Outcome
 from downwind.model.words import listed, one_line
-from downwind.store import decisions
+from downwind.store import catalog, decisions, events
+
+LOST = "lost"
+"""The attempt of a failure that the sensor records because its step did not."""
 
 
 def record_failure(
@@ -39,8 +45,11 @@ def record_failure(
         elif causes:
             record_waiting(work, unit, causes, at + datetime.resolution * unfinished.index(unit), failure=True)
         else:
-            for run in work.runs(unit, Status.FAILED, at, attempt):
-                work.host.report(replace(run, flows=tuple(flows_of(unit))))
+            runs = work.runs(unit, Status.FAILED, at, attempt)
+            earlier, interrupted = _load_earlier_tries(work, runs[0], is_alive=attempt != LOST)
+            flows = tuple(dict.fromkeys([*earlier, *flows_of(unit)]))
+            for run in runs:
+                work.host.report(replace(run, flows=flows, interrupted=interrupted))
 
 
 def record_behind(work: Work, stopped: Sequence[Unit], at: datetime, *, failure: bool, whole_step: bool = True) -> None:
@@ -71,6 +80,23 @@ def awaited(decision: Decision) -> frozenset[str]:
     """The jobs of its own run that it never got past. One that the gate held has no cause, and only a verdict."""
     run = decision.run
     return (run.cause and run.facts and run.facts.after) or frozenset()
+
+
+def _load_earlier_tries(work: Work, run: Run, *, is_alive: bool) -> tuple[list[Flow], bool]:
+    """Return what a failed job's tries were seen to write, and whether one died before it could say.
+
+    The tries include those in the runs that Dagster retried before this one. `is_alive` is true in the step itself.
+    """
+    tries = [run]
+    retried: DagsterRun | None = work.run
+    while retried and retried.parent_run_id and "dagster/retry_number" in retried.tags:
+        tries.append(replace(run, host_run=retried.parent_run_id))
+        retried = work.instance.get_run_by_id(retried.parent_run_id)
+    with suppress(StoreError), work.host.read() as db:
+        job_id = catalog.job_id(db, run.job) or 0
+        flows = [flow for each in tries for flow in events.unfinished(db, job_id, each)[0]]
+        return flows, any(was_interrupted(db, each, run.run_id if is_alive else None) for each in tries)
+    return [], not is_alive
 
 
 def _resume_after(work: Work, unit: Unit, causes: Sequence[Unit], at: datetime, *, wanted: bool) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from dagster import DagsterEventType, DagsterRunStatus, RunsFilter
 
 from dagster_downwind import internals
-from dagster_downwind.endings import record_behind, record_failure
+from dagster_downwind.endings import LOST, record_behind, record_failure
 from dagster_downwind.enrolment import HELD, sparing
 from dagster_downwind.intervals import intervals_in
 from dagster_downwind.location import Location
@@ -72,7 +72,7 @@ def _record(work: Work, ended: datetime) -> None:
             elif unfinished := _unreported(work, units):
                 only_checks = all(unit.is_check for unit in work.units(planned))
                 if only_checks or not all(unit.is_check for unit in unfinished):
-                    record_failure(work, unfinished, at, attempt="lost")
+                    record_failure(work, unfinished, at, attempt=LOST)
                     record_behind(work, unfinished, at, failure=True)
 
 

@@ -32,6 +32,7 @@ from dagster_downwind.translator import text_of
 from dagster_downwind.work import Unit, Work
 from downwind.capture.notebook import MAX_STATEMENTS
 from downwind.client.assembly import Activity, Assembled, Resolution
+from downwind.client.interruptions import as_raised
 from downwind.client.remembering import remember
 from downwind.errors import StoreError
 from downwind.model.flow import Flow
@@ -209,17 +210,20 @@ class Tracker:
         """What Dagster will try again, or was told to stop, has not failed. The sensor has the last word on it."""
         step, self._step_failed = self._step, True
         self._record_checks(final=True)
+        unfinished = [unit for unit in self.units if unit not in self._ended]
         stopping = isinstance(error, KeyboardInterrupt | DagsterExecutionInterruptedError)
         if stopping or step.will_be_retried(error) or step.run_will_be_retried():
-            return self._report_progress()
-        unfinished = [unit for unit in self.units if unit not in self._ended]
+            self._report_progress()
+            for unit in (unit for unit in unfinished if not unit.is_check):
+                self.work.host.report(as_raised(self.work.runs(unit, Status.RUNNING, now(), step.attempt)[0], ()))
+            return
         self.work.names.load({key for unit in unfinished if isinstance(key := unit.key, AssetKey)}, afresh=True)
         record_failure(
             self.work, unfinished, now(), attempt=step.attempt, failed_checks=self._failed_checks, flows_of=self._seen
         )
         record_plain_commands(self.work, self.units, self._taps.dbt_invocations)
         stopped = [*self._failed_checks, *(unit for unit in unfinished if not unit.is_check)] or unfinished
-        return record_behind(self.work, stopped, now(), failure=True)
+        record_behind(self.work, stopped, now(), failure=True)
 
     def _report_progress(self) -> None:
         for unit in self.units:

@@ -1,5 +1,7 @@
 import dagster as dg
 import pytest
+from dagster._core.definitions.job_base import InMemoryJob
+from dagster._core.execution.api import execute_run
 
 import downwind
 from dagster_downwind import with_downwind
@@ -23,6 +25,13 @@ class Project:
         said = [entry.user_message for entry in self.instance.all_logs(result.run_id)]
         assert any("Downwind could not" in line for line in said) is faulty, said
         return result
+
+    def retry(self, run_id):
+        """Execute the last retry of a run, with the parent and the tags that the daemon gives it."""
+        job = self.repository.get_job("__ASSET_JOB").with_executor_def(dg.in_process_executor)
+        tags = {"dagster/retry_number": "1", "dagster/max_retries": "0"}
+        run = self.instance.create_run_for_job(job, tags=tags, parent_run_id=run_id, root_run_id=run_id)
+        execute_run(InMemoryJob(job), run, self.instance)
 
     def requests(self):
         found = []

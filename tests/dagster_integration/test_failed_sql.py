@@ -6,6 +6,7 @@ import dagster as dg
 import duckdb
 import pytest
 import sqlalchemy
+from tests.dagster_integration.test_gate import RETRIES
 
 HALFWAY = "TRUNCATE orders; INSERT INTO orders SELECT NULL"
 TOLERANT = {"gate": {"mode": "block"}, "jobs": {"report": {"tolerate": "1d"}}}
@@ -45,6 +46,19 @@ def test_a_try_that_failed_halfway_counts_when_the_last_try_fails_before_any_sql
     shop = project(assets=[orders])
     shop.run()
     assert not shop.client.incidents()[0].stale
+
+
+@pytest.mark.parametrize("overrides", [RETRIES])
+@pytest.mark.parametrize(("sql", "stale"), [(HALFWAY, False), ("SELECT error('no')", True)])
+def test_a_run_that_failed_halfway_counts_when_its_retry_fails_before_any_sql(project, execute, sql, stale):
+    @dg.asset(retry_policy=dg.RetryPolicy(1))
+    def orders(context) -> None:
+        assert context.run.parent_run_id is None
+        execute(sql)
+
+    shop = project(assets=[orders])
+    shop.retry(shop.run().run_id)
+    assert [incident.stale for incident in shop.client.incidents()] == [stale]
 
 
 def test_rows_that_an_engine_may_have_committed_count_in_an_op(project, tmp_path):

@@ -1,11 +1,15 @@
 """What Dagster knows and the store does not: successes in another machine's spool, and steps that were killed."""
 
 from contextlib import contextmanager
+from pathlib import Path
 
 import dagster as dg
 import pytest
+from tests.dagster_integration.conftest import Project
 from tests.dagster_integration.test_gate import DAYS, RETRIES, store_away
 from tests.reruns import ask_to_rerun
+
+LOCATIONS = Path(__file__).parent / "locations"
 
 
 @pytest.fixture
@@ -82,11 +86,16 @@ def test_a_spooled_success_that_read_bad_data_is_still_in_the_plan(project, make
 
 
 @pytest.mark.dagster
-def test_a_killed_step_is_retried_with_its_run_although_the_run_has_a_hold(store, client, tmp_path, monkeypatch):
+def test_a_killed_step_is_retried_beside_a_hold_and_leaves_its_data_bad(
+    store, client, make, broken, tmp_path, monkeypatch
+):
     monkeypatch.setenv("DOWNWIND_STORE", str(store))
     client.record("load", status="failed", writes=["orders"])
-    job = dg.build_reconstructable_job("tests.dagster_integration.locations.killed", "both")
+    job = dg.build_reconstructable_job("killed", "both", reconstructor_working_directory=str(LOCATIONS))
     with dg.instance_for_test(RETRIES, temp_dir=str(tmp_path)) as instance, dg.execute_job(job, instance) as result:
         failures = {each.step_key: each.event_specific_data for each in result.get_step_failure_events()}
         assert "downwind/held" in failures["report"].user_failure_data.metadata and "crash" in failures
         assert instance.get_run_by_id(result.run_id).tags["dagster/will_retry"] == "true"
+        broken.add("crash")
+        Project(instance, store, {}, assets=[make("crash")]).retry(result.run_id)
+    assert [incident.stale for incident in client.incidents() if incident.job == "crash"] == [False]

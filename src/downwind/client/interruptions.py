@@ -19,7 +19,7 @@ def as_raised(run: Run, flows: tuple[Flow, ...]) -> Run:
 
 
 def was_interrupted(db: Connection, run: Run, apart_from: str | None = None) -> bool:
-    """Return whether a try of this task instance has started and then recorded neither an end nor an exception."""
+    """Return whether a try of this run has started and then recorded neither an end nor an exception."""
     unaccounted: set[str] = set()
     for event in events.of_instance(db, run):
         if event.kind == Status.RUNNING and event.run_id.endswith(_RAISED):
