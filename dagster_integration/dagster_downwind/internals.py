@@ -207,7 +207,7 @@ def upstream_subset(
     return mapping.get_upstream_mapped_partitions_result_for_partitions(own, mine, theirs).partitions_subset
 
 
-def cron_ticks(cron: str | Sequence[str], start: datetime, *, ascending: bool) -> Iterator[datetime]:
+def cron_ticks(cron: str, start: datetime, *, ascending: bool) -> Iterator[datetime]:
     from dagster._utils.schedules import schedule_execution_time_iterator
 
     return schedule_execution_time_iterator(start.timestamp(), cron, "UTC", ascending)

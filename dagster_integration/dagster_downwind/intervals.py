@@ -22,7 +22,7 @@ _PROBES = [datetime(2024, 1, 1, 0, 0, 30, tzinfo=UTC) + timedelta(days=days) for
 
 def longest_gap(crons: Iterable[Cron]) -> timedelta:
     """Return the longest time between two ticks of any one of these schedules, or zero if there is none."""
-    return max((_gap(cron if isinstance(cron, str) else tuple(cron)) for cron in crons), default=timedelta())
+    return max((_gap((cron,) if isinstance(cron, str) else tuple(cron)) for cron in crons), default=timedelta())
 
 
 def crons_of_partitions(definition: PartitionsDefinition | None) -> list[str]:
@@ -61,9 +61,10 @@ def intervals_in(repository: Any, translator: DagsterDownwindTranslator) -> dict
 
 
 @cache
-def _gap(cron: Cron) -> timedelta:
+def _gap(crons: tuple[str, ...]) -> timedelta:
+    """Return the longest gap of one schedule, which ticks whenever any of its crons does."""
     return max(
-        next(internals.cron_ticks(cron, probe, ascending=True))
-        - next(internals.cron_ticks(cron, probe, ascending=False))
+        min(next(internals.cron_ticks(cron, probe, ascending=True)) for cron in crons)
+        - max(next(internals.cron_ticks(cron, probe, ascending=False)) for cron in crons)
         for probe in _PROBES
     )
