@@ -1,5 +1,5 @@
 import sqlite3
-import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
@@ -61,16 +61,14 @@ def test_while_another_connection_keeps_the_log_an_affected_sqlite_writes_withou
     assert (journal_mode(path), len(client.incidents())) == ("delete", 1)
 
 
-def test_a_writer_that_waits_for_a_slow_reader_lets_verdicts_through(path, use_sqlite):
+def test_writers_that_wait_for_a_slow_reader_let_verdicts_through(path, use_sqlite):
     use_sqlite(AFFECTED)
-    client, hasty = downwind.connect(path), downwind.connect(path, timeout=1)
-    writer = threading.Thread(target=client.record, args=["load"], kwargs={"status": "failed"})
-    with Database(store_url(path)).read():
-        writer.start()
-        writer.join(0.3)
-        assert (hasty.check("report").action, writer.is_alive()) == ("proceed", True)
-    writer.join()
-    assert len(client.incidents()) == 1
+    client, hasty = downwind.connect(path), downwind.connect(path, timeout=5)
+    with ThreadPoolExecutor(8) as pool, Database(store_url(path)).read():
+        writers = [pool.submit(client.record, f"load{number}", status="failed") for number in range(8)]
+        assert not wait(writers, timeout=0.3).done
+        assert hasty.check("report").action == "proceed"
+    assert len(client.incidents()) == 8
 
 
 def test_a_snapshot_keeps_no_writer_waiting_and_does_not_change(any_store):

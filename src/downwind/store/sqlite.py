@@ -42,24 +42,15 @@ def begin_read(db: Connection, seconds: float) -> None:
 
 
 def begin_write(db: Connection, seconds: float) -> None:
-    driver = _driver(db)
+    driver, deadline = _driver(db), time.monotonic() + seconds
 
-    def attempt() -> None:
-        # EXTRA also syncs the removal of a rollback journal, which is what commits a transaction.
-        driver.executescript(f"PRAGMA synchronous = EXTRA; PRAGMA cache_spill = {_SPILL_PAGES}")
-        if has_wal_reset_bug():
-            _stop_write_ahead_log(driver)
-        # A commit that waits for a slow reader keeps all new readers out, and so every verdict. So the writer waits for
-        # slow readers here, in short tries. Then it gives up the exclusive lock, so that others can read as it works.
-        driver.executescript("BEGIN IMMEDIATE; ROLLBACK")
-        _set_timeout(driver, min(seconds, _READERS_WAIT))
-        driver.executescript("BEGIN EXCLUSIVE; ROLLBACK")
-        _set_timeout(driver, 0)
+    def begin() -> None:
+        _wait_for_readers(driver)
         driver.execute("BEGIN IMMEDIATE")
 
-    began = time.monotonic()
-    _retry_while_busy(driver, attempt, seconds)
-    _set_timeout(driver, max(seconds - (time.monotonic() - began), min(seconds, 1)))
+    _retry_while_busy(driver, lambda: _prepare_to_write(driver), seconds)
+    _retry_while_busy(driver, begin, deadline - time.monotonic())
+    _set_timeout(driver, max(deadline - time.monotonic(), min(seconds, 1)))
 
 
 def private_copy(db: Connection) -> sqlite3.Connection:
@@ -71,6 +62,30 @@ def private_copy(db: Connection) -> sqlite3.Connection:
 
 def is_busy(error: BaseException | None) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+
+def _prepare_to_write(driver: sqlite3.Connection) -> None:
+    # EXTRA also syncs the removal of a rollback journal, which is what commits a transaction.
+    driver.executescript(f"PRAGMA synchronous = EXTRA; PRAGMA cache_spill = {_SPILL_PAGES}")
+    if has_wal_reset_bug():
+        _stop_write_ahead_log(driver)
+
+
+def _wait_for_readers(driver: sqlite3.Connection) -> None:
+    """Wait briefly for the present readers to finish, and raise SQLite's busy error if they do not.
+
+    A commit that waited for a slow reader would keep all new readers out meanwhile, and so every verdict.
+    """
+    driver.executescript("BEGIN IMMEDIATE; ROLLBACK")  # This fails at once if another writer is at work.
+    _set_timeout(driver, _READERS_WAIT)
+    try:
+        driver.executescript("BEGIN EXCLUSIVE; ROLLBACK; PRAGMA busy_timeout = 0")
+    except sqlite3.OperationalError:
+        # Hold the other writers back for a moment, or they would take turns at keeping the new readers out.
+        driver.executescript("PRAGMA busy_timeout = 0; BEGIN IMMEDIATE")
+        time.sleep(_READERS_WAIT)
+        driver.execute("ROLLBACK")
+        raise
 
 
 def _stop_write_ahead_log(driver: sqlite3.Connection) -> None:
@@ -98,7 +113,7 @@ def _retry_while_busy(driver: sqlite3.Connection, attempt: Callable[[], None], s
             waited = time.monotonic() - began
             if not is_busy(error) or waited >= seconds:
                 raise
-            time.sleep(min(waited + 0.002, max(0.1 / (1 + 2 * waited), 0.05)))
+            time.sleep(min(waited + 0.002, max(0.1 / (1 + 2 * waited), 0.02)))
 
 
 def _set_timeout(driver: sqlite3.Connection, seconds: float) -> None:
