@@ -6,6 +6,12 @@ plain_sql:
 
 # Failures that harm no reader
 
+function_definition:
+  up:
+    - sql: "INSERT INTO {s}.raw SELECT * FROM {s}.src"
+    - sql: CREATE OR REPLACE FUNCTION {s}.load() RETURNS void LANGUAGE sql AS $$ INSERT INTO {s}.raw SELECT * FROM {s}.src $$
+  break: DROP FUNCTION {s}.load(); CREATE FUNCTION {s}.load() RETURNS int LANGUAGE sql AS 'SELECT 1'
+  expect: proceed
 failed_purge:
   setup: CREATE TABLE {s}.cutoff (id int); INSERT INTO {s}.cutoff VALUES (0)
   up:
