@@ -63,12 +63,13 @@ def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=[item for item in items if suite_of(item) not in wanted])
     items[:] = [item for item in items if suite_of(item) in wanted]
 
-    # Long groups go first, so that no worker is left to run one alone at the end.
-    long_groups = {worker_group(item) for item in items if {suite_of(item), inferred_suite(item)} != {MAIN}}
+    # Groups that start servers go first, so that no worker is left to run a long one alone at the end.
+    long_groups = {worker_group(item) for item in items if inferred_suite(item) != MAIN}
     items.sort(key=lambda item: worker_group(item) not in long_groups)
     if config.pluginmanager.hasplugin("xdist"):
         for item in items:
-            item.add_marker(pytest.mark.xdist_group(worker_group(item)))
+            if item.path.parent.name != "oracles":  # their seeds share nothing, so any free worker can take one
+                item.add_marker(pytest.mark.xdist_group(worker_group(item)))
 
 
 def pytest_collection_finish():

@@ -94,8 +94,9 @@ def test_running_what_is_not_blocked_closes_every_incident_of_a_tangle(client, s
 
 @pytest.mark.suite("postgres")
 @pytest.mark.timeout(1800)
-def test_the_days_and_the_tangles_hold_in_one_growing_postgresql_store(postgres_store):
-    for seed in SEEDS:
+@pytest.mark.parametrize("seeds", [SEEDS[::2], SEEDS[1::2]], ids=["even", "odd"])
+def test_the_days_and_the_tangles_hold_in_a_growing_postgresql_store(postgres_store, seeds):
+    for seed in seeds:
         for check in (check_two_days, check_tangle):
             with downwind.connect(postgres_store) as client:
                 check(client, seed)
