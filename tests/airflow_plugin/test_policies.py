@@ -32,6 +32,8 @@ def test_a_policy_stops_sql_that_is_known_and_finds_out_the_rest(make_airflow):
     assert "Would be refused: policies.warned" in said
     assert "policies.safe reads main.users, which is deprecated: use people" in said
     assert "Downwind could not" not in said
+    plan = airflow.downwind("labels", "--erasure").stdout
+    assert "public_warned" in plan and "public_list" not in plan
     assert sorted((each.kind, each.datasets[0].name) for each in airflow.client.incidents()) == [
         ("failed", "main.public_list"),
         ("policy", "main.public_late"),
