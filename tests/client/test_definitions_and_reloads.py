@@ -71,3 +71,9 @@ def test_a_reload_clears_the_mark_of_another_writer(client, condition, action):
     client.record("patch", sql="INSERT INTO raw SELECT * FROM fixes", status="failed")
     client.record("reload", sql=f"DELETE FROM raw WHERE {condition}; {LOAD}")
     assert client.check("report").action == action
+
+
+def test_a_star_that_leaves_columns_out_stays_open_to_new_ones(client, host):
+    client.record("make", sql="CREATE TABLE raw (a int, b int)")
+    client.record("copy", sql="CREATE TABLE mart AS SELECT * EXCLUDE (b) FROM raw", dialect="duckdb")
+    assert [edge.excluded for flow in flows(host) for edge in flow.edges if edge.later] == [{"a", "b"}]

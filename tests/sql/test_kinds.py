@@ -50,6 +50,7 @@ HARMLESS = {
     "clickhouse": "OPTIMIZE TABLE t FINAL; SYSTEM FLUSH LOGS; ALTER TABLE t MATERIALIZE INDEX i; EXISTS TABLE t",
     "redshift": "VACUUM DELETE ONLY t; ALTER TABLE t ALTER SORTKEY (a, b); ALTER TABLE t ALTER DISTSTYLE ALL",
     "trino": "SET SESSION a = 1; ALTER TABLE t EXECUTE optimize; ALTER TABLE t SET PROPERTIES a = 1, b = 2",
+    "hive": "ALTER TABLE t PARTITION (d = '1') CONCATENATE; ALTER TABLE t CHANGE COLUMN a COMMENT 'b'",
     "teradata": "COLLECT STATISTICS ON t COLUMN (a); BT; ET",
 }
 
@@ -81,6 +82,9 @@ def tables(lineage):
         ("postgres", "DROP DATABASE d", ">"),
         ("postgres", "DROP TYPE e CASCADE", ">"),
         ("postgres", "IMPORT FOREIGN SCHEMA a FROM SERVER z INTO d", None),
+        ("postgres", "SET work_mem = 1 INSERT INTO t SELECT a FROM s", "s > t"),
+        ("postgres", "ANALYZE s INSERT INTO t SELECT a FROM s", "s > t"),
+        ("postgres", "(SELECT a INTO t FROM s)", "s > t"),
         ("snowflake", "DROP SCHEMA d", ">"),
         ("snowflake", "CREATE OR REPLACE SCHEMA d", ">"),
         ("snowflake", "CREATE SNAPSHOT SET z FOR TABLE t", ">"),
@@ -90,7 +94,7 @@ def tables(lineage):
         ("snowflake", "USE SCHEMA IDENTIFIER($unknown)", ">"),
         ("bigquery", "CREATE MATERIALIZED VIEW d.v AS REPLICA OF d.s", "> d.v"),
         ("clickhouse", "CREATE DICTIONARY t (a UInt8) PRIMARY KEY a SOURCE(CLICKHOUSE(TABLE 's'))", "> t"),
-        ("clickhouse", "CREATE TABLE t AS s ENGINE = Distributed(c, d, s)", "> t"),
+        ("clickhouse", "CREATE TABLE t AS s ENGINE = Distributed(c, d, s)", "s > t"),
         ("clickhouse", "TRUNCATE DATABASE d", ">"),
         ("clickhouse", "TRUNCATE ALL TABLES FROM d", None),
         ("clickhouse", "RENAME DATABASE a TO b", ">"),
@@ -134,6 +138,9 @@ def test_any_other_statement_is_reported_with_the_tables_that_it_shows(dialect, 
         ("mysql", "ANALYZE INSERT INTO t (x) SELECT a FROM s", "s.a t.x"),
         ("mysql", "SET STATEMENT max_statement_time = 1 FOR INSERT INTO t (x) SELECT a FROM s", "s.a t.x"),
         ("oracle", "INSERT INTO t (x) SELECT a FROM s LOG ERRORS INTO e REJECT LIMIT 5", "s.a e.x, s.a t.x"),
+        ("oracle", "REM it's a load\nPROMPT Loading\nINSERT INTO t (x) SELECT\nprompt\nFROM s", "s.prompt t.x"),
+        ("bigquery", "CREATE EXTERNAL TABLE t OPTIONS (uris = ['gs://b/j', 'gs://b/k'])",
+         "gs://b/j.* t.*, gs://b/k.* t.*"),
         ("hive", "ALTER TABLE t SET LOCATION 's3://b/k'", "s3://b/k.* t.*"),
         ("bigquery", "DECLARE n INT64; EXPORT DATA OPTIONS (uri = 'gs://b/k') AS SELECT a FROM s", "s.a gs://b/k.a"),
         ("clickhouse", "CREATE MATERIALIZED VIEW v REFRESH EVERY 1 HOUR APPEND TO t (x Int8) AS SELECT a AS x FROM s",
@@ -178,6 +185,10 @@ def test_a_query_log_tells_a_delete_of_every_row_from_one_of_none():
         ("tsql", "DELETE t WHERE 1 = 1", "empty"),
         ("clickhouse", "ALTER TABLE t DELETE WHERE 1", "empty"),
         ("postgres", "DELETE FROM t USING s WHERE TRUE", "merge"),
+        ("postgres", "BEGIN; DELETE FROM t WHERE TRUE; COMMIT; ROLLBACK", "empty"),
+        ("postgres", "BEGIN; DELETE FROM t WHERE TRUE; ROLLBACK", "merge"),
+        ("postgres", "CREATE TABLE t AS SELECT a FROM s WITH NO DATA", "empty"),
+        ("postgres", "REFRESH MATERIALIZED VIEW t WITH NO DATA", "empty"),
         ("postgres", "DELETE FROM t WHERE CURRENT OF c", "merge"),
         ("databricks", "INSERT INTO t REPLACE WHERE 1 = 1 SELECT a FROM s", "replace"),
         ("bigquery", "MERGE t USING s ON FALSE WHEN NOT MATCHED THEN INSERT ROW WHEN NOT MATCHED BY SOURCE THEN DELETE",
@@ -188,3 +199,13 @@ def test_a_query_log_tells_a_delete_of_every_row_from_one_of_none():
 )  # fmt: skip
 def test_other_ways_to_remove_every_row(dialect, sql, mode):
     assert [flow.mode for flow in analyze_sql(sql, dialect=dialect).flows] == [mode]
+
+
+def test_truncate_cascade_is_followed_and_reported():
+    lineage = analyze_sql("TRUNCATE t CASCADE", dialect="postgres")
+    assert ([flow.mode for flow in lineage.flows], len(lineage.problems)) == (["empty"], 1)
+
+
+def test_a_guarded_create_that_is_not_understood_is_reported_and_writes_no_rows():
+    lineage = analyze_sql("CREATE TABLE IF NOT EXISTS t (a Int8) ENGINE = Distributed(c, d, s)", dialect="clickhouse")
+    assert lineage.problems and not any(flow.fills for flow in lineage.flows)

@@ -104,6 +104,21 @@ CASES = [
     ("mysql", "INSERT INTO t SELECT @v, @v := a FROM s ORDER BY k", "a>x a>y"),
     ("mysql", "SELECT a INTO @v FROM s; SET @w = @v + 1; INSERT INTO t SET x = @w", ONE),
     ("mysql", "SELECT a INTO @v FROM s; PREPARE q FROM 'INSERT INTO t VALUES (?, 1)'; EXECUTE q USING @v", ANY),
+    ("postgres", pg("p int; q int; v int; r record", "FOR r IN SELECT a FROM s LOOP INSERT INTO t (x) VALUES (v); "
+     "v := q; q := p; p := r.a; END LOOP"), ONE),
+    ("postgres", pg("v int", "SELECT b INTO v FROM s; SELECT a INTO v FROM s; INSERT INTO t (x) VALUES (v)"), ONE),
+    ("postgres", pg("v int", "SELECT b INTO v FROM s; IF v > 0 THEN SELECT a INTO v FROM s; END IF; "
+     "INSERT INTO t (x) VALUES (v)"), "a>x b>x"),
+    ("oracle", block("v NUMBER; CURSOR c (n NUMBER) IS SELECT n AS p, v AS q FROM s", "SELECT b INTO v FROM s; "
+     "FOR o IN (SELECT a FROM s) LOOP FOR r IN c(o.a) LOOP INSERT INTO t VALUES (r.p, r.q); END LOOP; END LOOP"), BOTH),
+    ("tsql", "CREATE PROC p @r Pairs READONLY AS INSERT t (x) SELECT p FROM @r\nGO\n"
+     "DECLARE @m Pairs INSERT @m (p) SELECT a FROM s EXEC p @m", ONE),
+    ("tsql", "CREATE PROC p AS SELECT a, b FROM s\nGO\nINSERT t EXEC p", BOTH),
+    ("bigquery", "DECLARE r STRUCT<p INT64, q INT64>; SET r = (SELECT AS STRUCT a, b FROM s); "
+     "INSERT t VALUES (r.p, r.q)", BOTH),
+    ("bigquery", "DECLARE l ARRAY<STRUCT<p INT64>>; SET l = (SELECT ARRAY_AGG(STRUCT(a)) FROM s); "
+     "INSERT t (x) SELECT e.p FROM UNNEST(l) AS e", ONE),
+    ("mysql", "CREATE TRIGGER g BEFORE INSERT ON t FOR EACH ROW SET NEW.x = (SELECT a FROM s)", ONE),
     ("duckdb", "SET VARIABLE v = (SELECT a FROM s); INSERT INTO t (x) SELECT getvariable('v')", ONE),
     ("databricks", "DECLARE v INT; SET VAR v = (SELECT a FROM s); INSERT INTO t (x) VALUES (session.v)", ONE),
 ]  # fmt: skip
@@ -127,3 +142,9 @@ def test_the_filter_of_a_variable_bears_on_the_column_that_it_fills():
 def test_a_record_of_a_table_with_unknown_columns_has_its_fields():
     sql = pg("r record", "FOR r IN SELECT * FROM s LOOP INSERT INTO t (x) VALUES (r.a); END LOOP")
     assert [str(edge.source) for edge in analyze_sql(sql, dialect="postgres").edges if edge.direct] == ["s.a"]
+
+
+@pytest.mark.parametrize("dialect", ["tsql", "mysql"])
+def test_a_column_is_not_taken_for_a_variable_of_its_name(dialect):
+    lineage = analyze_sql("SET @a = (SELECT b FROM u); INSERT INTO t (x) SELECT a FROM s", dialect=dialect)
+    assert [(str(edge.source), edge.ambiguous) for edge in lineage.edges if edge.direct] == [("s.a", False)]

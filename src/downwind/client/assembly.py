@@ -18,6 +18,7 @@ from downwind.model.wildcards import noting_wildcards
 ColumnsOf = Callable[[Dataset], Mapping[str, str] | None]
 Known = Mapping[Dataset, Mapping[str, str] | None]
 
+_PARTIAL_STAR = re.compile(r"\* ?(?:except ?\(|(?:exclude|replace|rename)\b)", re.IGNORECASE)
 _STAR = re.compile(r"(?:select|distinct|[,.]) ?\*", re.IGNORECASE)
 _MOST_RECIPE_TEXT = 2_000_000  # each flow keeps the whole script; past this, the next run refines them
 
@@ -158,10 +159,11 @@ def _open_to_later_columns(flow: Flow, known: Known) -> Flow:
     if not _STAR.search(flow.sql):
         return flow
     passed = {e.source for e in flow.edges if e.kind is EdgeKind.IDENTITY and e.source.name == e.target.name}
+    enough = any if _PARTIAL_STAR.search(flow.sql) else all
     later = {
         Edge(Column(source, STAR), Column(flow.target, STAR), excluded=frozenset(columns), later=True)
         for source in flow.sources
-        if (columns := known.get(source)) and all(Column(source, name) in passed for name in columns)
+        if (columns := known.get(source)) and enough(Column(source, name) in passed for name in columns)
     }
     return replace(flow, edges=flow.edges | later)
 

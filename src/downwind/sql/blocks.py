@@ -19,7 +19,7 @@ class Step(NamedTuple):
     text: str
     certain: bool  # it runs whenever its script or its routine does
     in_block: bool
-    position: int  # a loop's steps come twice, so that what one pass leaves reaches the next
+    position: int  # a loop's steps are repeated, so that what one pass leaves reaches the next
     body: tuple[Step, ...] | None = None  # a routine's statements, if they are SQL
     is_unclosed: bool = False  # the body's end was not found, so it may have taken in later statements
 
@@ -29,11 +29,14 @@ _CONTROL = pattern(
     rf"|<<|\w+ ?:(?![:=])|{DEFINITION}"
 )
 _CLIENT_LINES = re.compile(r"^[ \t]*(?:go(?:[ \t]+\d+)?[ \t]*\r?$|\\(?!copy\b)[a-z].*)", re.IGNORECASE | re.MULTILINE)
-_CLIENT_COPY = re.compile(r"^[ \t]*\\(copy\b.*)", re.MULTILINE)
+_CLIENT_COPY = re.compile(r"^[ \t]*\\(copy\b.*)", re.IGNORECASE | re.MULTILINE)
+_COMPILER_OPTION = re.compile(r"#(?:variable_conflict|print_strict_params)\s+\w+", re.IGNORECASE)
 _HAS_GO = re.compile(r"\n[ \t]*[Gg][Oo]\b")
 _LOOKS_LIKE_TSQL = pattern(r"\bdeclare @|\bset nocount\b|\bobject_id ?\(|\binto #")
 _ENDS_DECLARATIONS = pattern(rf"{STATEMENT_START}|(?:open|fetch|move|close|commit|return|(?:load|export) data)\b")
 _RETURNS = pattern(r"return\b(?! next\b| query\b)|goto\b")
+_ASSIGNS = pattern(r"^(?!EACH\b)(?:(?:set|let) |[\w.]+ ?:?=)")
+_MOST_REPEATS = 4  # of a loop, each of which carries a value through one more variable
 _LEAVES = pattern(r"(?:leave|exit)\b")
 _KEYWORD = pattern(r"\b(?:case|end|then|when|do|loop)\b")
 _PREFIXES = {
@@ -42,7 +45,7 @@ _PREFIXES = {
         r"(?:begin|end) (?:tran|transaction|work|isolation|immediate|deferred|exclusive|read|name)\b"
     ),
     "catch": pattern(r"begin catch\b ?"),
-    "begin": pattern(r"begin\b(?: (?:not )?atomic\b| try\b)? ?"),
+    "begin": pattern(r"begin\b(?: (?:not )?atomic\b(?: with ?\( ?\))?| try\b)? ?"),
     "end": pattern(r"end\b.*"),
     "until": pattern(r"until\b(.*)\bend repeat\b.*"),
     "branch": pattern(r"(if|case|else ?if|elsif|when)\b ?"),
@@ -65,7 +68,7 @@ _BODY_STRING = pattern(rf"({STRING})")
 
 
 def steps_of(script: Script) -> list[Step]:
-    masked = script.masked
+    masked = _COMPILER_OPTION.sub("", script.masked) if "#" in script.masked[:200] else script.masked
     if "\\" in masked or (script.dialect in (*TSQL, None) and _HAS_GO.search(masked)):
         masked = _CLIENT_LINES.sub(";GO;", _CLIENT_COPY.sub(r"\1;", masked))
     masked = " ".join(masked.split())  # indentation is much of most SQL, and every later pass would pay for it
@@ -153,7 +156,9 @@ class _Splitter:
             self._declaring, self._closer = False, ""
         del self._blocks[-1:]
         if self._loop and self._loop[0] >= len(self._blocks):
-            self.steps += self.steps[self._loop[1] :]
+            body = self.steps[self._loop[1] :]
+            assignments = sum(bool(_ASSIGNS.search(step.text)) for step in body)
+            self.steps += body * min(max(assignments, 1), _MOST_REPEATS)
             self._loop = None
 
     def _peel(self, text: str) -> None:

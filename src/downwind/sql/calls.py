@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from downwind.model.flow import RESULT, WriteMode
+from downwind.sql.dialects import TSQL
 from downwind.sql.ledger import Vacated, Write
 from downwind.sql.parsing import UnfollowedError
 from downwind.sql.relations import UNNAMED, Relation
@@ -74,10 +75,14 @@ def routines_named(session: Session, name: Sequence[str]) -> list[Routine]:
 
 def call(statement: Statement, found: re.Match[str]) -> None:
     """Follow CALL, EXEC and their kin."""
+    result_of_call(statement, found)
+
+
+def result_of_call(statement: Statement, found: re.Match[str]) -> Relation:
     session = statement.session
     name = _lower(statement.script.parts(found["name"]))
     if name[-1] in session.prepared:
-        return
+        return Relation([])
     if not (routines := routines_named(session, name)):
         raise UnfollowedError("it calls a procedure, whose body is not seen")
     rest = statement.text[found.end("name") :].strip()
@@ -86,6 +91,7 @@ def call(statement: Statement, found: re.Match[str]) -> None:
     into = pattern(rf"into :?({NAME})").match(rest)
     if receiver := into[1] if into else found.groupdict().get("receiver"):
         remember(statement, variable_name(statement, receiver), result)
+    return result
 
 
 def call_trigger_function(statement: Statement, found: re.Match[str]) -> None:
@@ -99,6 +105,10 @@ def _argument(statement: Statement, masked: str) -> Argument:
     name, expression = found[1] or found[2], found[3]
     own = replace(statement, sources=[])
     value = own.keep(evaluate(own, expression))
+    if statement.dialect in TSQL and pattern(r"@\w+").fullmatch(expression):
+        table = statement.dataset(expression)
+        if any(entry.target == table for entry in statement.session.entries):  # a table variable
+            value = own.keep(own.read(table))._replace(is_table=True)
     variable = variable_name(statement, expression) if pattern(rf":?{PART}").fullmatch(expression) else ""
     return Argument(value, variable_name(statement, name) if name else "", variable)
 
@@ -133,7 +143,7 @@ def _run(caller: Statement, routine: Routine, arguments: Sequence[Argument]) -> 
         raise UnfollowedError("it leads to too many calls")
     _start_package(caller, routine)
     outside, outer_locals = dict(session.variables), session.local_variables
-    outer_constants, outer_fields = dict(session.constants), dict(session.fields)
+    outer_constants, outer_fields, outer_cursors = dict(session.constants), dict(session.fields), dict(session.cursors)
     session.local_variables = set()
     names = [_plain(routine, parameter.name) for parameter in routine.header.parameters]
     by_name = {each.name: each for each in arguments if each.name}
@@ -155,7 +165,7 @@ def _run(caller: Statement, routine: Routine, arguments: Sequence[Argument]) -> 
             session.variables |= {name: outside[name] for name in own & outside.keys()}
             session.constants = {name: text for name, text in session.constants.items() if name not in own}
             session.constants |= {name: outer_constants[name] for name in own & outer_constants.keys()}
-            session.fields = outer_fields
+            session.fields, session.cursors = outer_fields, outer_cursors
     outputs = [name for name, parameter in zip(names, routine.header.parameters, strict=True) if parameter.is_output]
     for name, argument in zip(names, given, strict=True):
         if name in outputs and argument.variable and name in inside:

@@ -310,6 +310,8 @@ def _merged(action: exp.Expr, target: Relation, incoming: Relation, scope: Scope
         return [(name, incoming.column(name)) for name, _ in target.items] if known else incoming.items
     if assignments and not by_name and all(isinstance(part, exp.EQ) for part in assignments):
         return [(_assigned_name(left, scope), value) for left, value in _assignments(assignments, scope)]
+    if action.this and action.this.name.lower() == "default" and not listed:  # INSERT DEFAULT VALUES
+        return []
     row = incoming
     if isinstance(action.expression, (exp.Tuple, exp.Paren)):
         row = Relation([("", value_of(part, scope)) for part in action.expression.expressions or [action.expression]])

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from downwind.model.dataset import Dataset
 from downwind.model.flow import STAR, WriteMode
-from downwind.sql.dialects import MYSQL
+from downwind.sql.dialects import MYSQL, SPARK
 from downwind.sql.embedded import query
 from downwind.sql.origins import CONSTANT, Value
 from downwind.sql.parsing import UnfollowedError
@@ -30,6 +30,7 @@ _MODEL = pattern(rf"(?:like|as|partition of) ({NAME})")
 _LOCATION = pattern(rf"\b(?:location|external_location|uris|path|filename)\b ?=? ?[\[(]? ?({STRING}|@[^\s,)]+)")
 _ENGINE_LOCATION = pattern(rf"\bengine ?= ?(?:s3|url|hdfs|s3queue) ?\( ?({STRING})")
 _NO_DATA = pattern(r"\bwith no data$")
+_UNREAD = "it fills the table in a way that is not understood"
 _SELECT = pattern(r"\bselect\b")
 # What is left of a CREATE TABLE that has no query, and says that the table has rows after all.
 _UNREAD_SOURCE = pattern(
@@ -115,8 +116,10 @@ def create(statement: Statement, found: re.Match[str]) -> None:
     temporary = bool(words & {"temp", "temporary", "volatile"}) or found["name"].startswith("@")
     target = statement.session.create(statement.script.parts(found["name"]), temporary=temporary)
     if relation is None:
-        if not words & {"table"} or _UNREAD_SOURCE.search(flatten(options)) or _SELECT.search(options):
-            raise UnfollowedError("it fills the table in a way that is not understood")
+        if "table" not in words or _SELECT.search(options):
+            raise UnfollowedError(_UNREAD)
+        if _UNREAD_SOURCE.search(flatten(options)):
+            statement.doubt(_UNREAD)
         _create_empty(statement, target, columns | _more_columns(statement, options, columns), bool(found["lazily"]))
     else:
         fill(statement, target, mode, relation, columns, lazily=bool(found["lazily"]))
@@ -130,7 +133,8 @@ def _content(
     if body:
         tail = max(len(body) - 300, 0)
         if trailer := _TRAILER.search(body, tail):
-            body = body[: trailer.start()]
+            is_unfilled = pattern(r"\bwith no data\b").search(body, tail) and "table" in words
+            body, mode = body[: trailer.start()], WriteMode.EMPTY if is_unfilled else mode
         return query(statement, body), mode
     copied = _COPIED.match(options) or (
         live and pattern(rf".*?\b(?:for|on (?:\w+ )?table|on view) ({NAME})").match(options)
@@ -138,9 +142,12 @@ def _content(
     if copied := copied or pattern(rf"as ({NAME}) with data").match(options):
         return statement.read(statement.dataset(copied[1])), mode
     external = bool(words & {"external", "foreign"}) or pattern(r"\busing\b|\bexternal_location\b").search(options)
+    external = external or (statement.dialect in SPARK and not columns)
     if location := _ENGINE_LOCATION.search(options) or (external and _LOCATION.search(options)):
-        place = statement.script.content(location[1]) if location[1][0] == "'" else location[1]
-        table = statement.read(statement.session.file(place))
+        more = pattern(rf"(?: ?, ?{STRING})+(?= ?\])").match(options, location.end())
+        listed = [location[1], *pattern(STRING).findall(more[0] if more else "")]
+        places = [statement.script.content(place) if place[0] == "'" else place for place in listed]
+        table = statement.read_any([statement.session.file(place) for place in places])
         columns |= _more_columns(statement, options, columns)
         return Relation([(name, table.column(name)) for name in columns] or table.items), WriteMode.VIEW
     return None, mode
@@ -162,8 +169,9 @@ def _create_empty(statement: Statement, target: Dataset, columns: dict[str, str]
         session.learn(target, None if STAR in columns else columns, certain=statement.certain)
     if lazily:
         session.altered.add(target)
+        statement.report(Relation([]), is_result=False)
     else:
-        statement.write(target, WriteMode.EMPTY).creates = True
+        statement.write(target, WriteMode.UNKNOWN if statement.opaque else WriteMode.EMPTY).creates = True
 
 
 def fill(
@@ -230,6 +238,9 @@ def truncate(statement: Statement, found: re.Match[str]) -> None:
     partial = pattern(r"\bpartitions?\b").search(found["names"])
     for target in _listed(statement, found["names"]):
         statement.write(target, WriteMode.MERGE if partial else WriteMode.EMPTY)
+    if pattern(r"\bcascade\b").search(found["names"]):
+        problem = f"Statement {statement.number} may empty more tables: CASCADE follows foreign keys."
+        statement.session.problems.setdefault(statement.number, problem)
 
 
 def refresh(statement: Statement, found: re.Match[str]) -> None:

@@ -325,12 +325,14 @@ def _array_of_rows(node: exp.Expr, route: Route, scope: Scope) -> Steps:
     if not any(origin.slot for origin in value):
         return _call(node, route, scope)
     names = names_of(node, scope.statement)
+    ordering = along(values_of(keys, scope), COMPUTING)
+    members = [*value, *(key._replace(slot=slot) for slot in {origin.slot for origin in value} for key in ordering)]
     gathered = frozenset(
         origin._replace(change=max(origin.change, AGGREGATED), functions=origin.functions | names, slot=slot)
-        for origin in value
+        for origin in members
         for slot in [(ELEMENT, *origin.slot) if origin.slot else ()]
     )
-    return [(gathered, route), *((key, route.computed(names, AGGREGATED)) for key in keys)]
+    return [(gathered, route)]
 
 
 def _explode(node: exp.Expr, route: Route, scope: Scope) -> Steps:

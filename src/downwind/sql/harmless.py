@@ -14,6 +14,7 @@ _OBJECTS = (
     "|file format|partition scheme|view log|certificate|key|assembly|library|profile|quota|directory|context"
     "|database link|text search (?:configuration|dictionary|parser|template)|access method|named collection"
     "|reservation|capacity|assignment|compute pool|workload|resource|authorization|variable|audit|prepare|policies"
+    "|schema collection|fulltext catalog|large object|streamlit|notebook|git repository|image repository|widget"
 )
 _QUALIFIERS = (
     "or replace|or alter|temp|temporary|persistent|unique|(?:non)?clustered|columnstore|bitmap|fulltext|spatial|search"
@@ -44,17 +45,26 @@ _STATEMENTS = (
     r"(?:(?:exec\w*|call) )?(?:sys\.)?(?:dbms_(?:output|stats|application_info|lock|session)\.\w+)",
     r"(?:(?:exec\w*|call) )?(?:\w+\.)*(?:sp_(?:(?:add|update|drop)extendedproperty|updatestats|refreshview|recompile"
     r"|help\w*|(?:add|drop)rolemember|(?:get|release)applock|set_session_context|spaceused)"
-    r"|system\.(?:rewrite_data_files|rewrite_manifests|expire_snapshots|remove_orphan_files|sync_partition_metadata))",
+    r"|system\.(?:rewrite_data_files|rewrite_manifests|expire_snapshots|remove_orphan_files|sync_partition_metadata"
+    r"|flush_metadata_cache)|sp_refreshsqlmodule|bq\.(?:abort_session|refresh_external_metadata_cache))",
+    r"(?:call|perform) (?:system\$(?:wait|send_email|set_return_value|log\w*)|pragma_\w+|load_aws_credentials)",
+    r"perform (?:pg_(?!cron)\w+|set_config|setval|nextval)|do sleep|reload functions?|update extensions",
+    r"create external schema",
     # Control of a block
     r"print|raise|raise_application_error|raiserror|throw|signal|resignal|null$|exit|leave|break|continue|iterate|goto",
     r"close|fetch|move|get (?:stacked |current )?diagnostics|await",
     # Definitions
     rf"(?:create|alter|drop) (?:(?:{_QUALIFIERS}) ){{0,4}}(?:{_OBJECTS})(?! table\b)",
-    rf"create {_CONTAINER}(?!.*\b(?:clone|template|create|as (?:copy|replica)|engine ?= ?(?!atomic\b)))",
+    rf"create {_CONTAINER}(?!.*\b(?:clone|template|create|as (?:copy|replica)"
+    r"|engine ?= ?(?!(?:atomic|replicated|ordinary|shared)\b)))",
     rf"alter {_CONTAINER}(?!.*\b(?:swap|rename|refresh|modify name|transfer)\b)",
 )
 _HARMLESS = pattern(rf"(?:{'|'.join(_STATEMENTS)})(?![\w.])")
 _DROPS_COLUMNS = pattern(r"drop (?:type|domain|extension)\b.*\bcascade$")
+_HIDDEN_CHANGE = pattern(
+    r"(?!(?:explain|desc|describe|show|grant|revoke|deny|(?:no)?audit)\b)"
+    r".*\b(?:insert (?:into|overwrite)|delete from|merge into|(?:create|truncate|drop) table(?! function\b))\b"
+)
 _DROPS_EMPTY_SCHEMA = pattern(
     rf"drop (?:schema|namespace) (?:if exists )?{NAME}(?: ?, ?{NAME})*(?P<restrict> restrict)?$"
 )
@@ -76,12 +86,14 @@ _ACTIONS = (
     r"execute (?:optimize|optimize_manifests|expire_snapshots|remove_orphan_files|drop_extended_stats)",
     r"add (?:if not exists )?(?:sub)?partition|replace partition field|create (?:or replace )?(?:tag|branch)",
     r"(?:split|merge|reorganize|coalesce|analyze|optimize|repair|modify|rename) (?:sub)?partitions?|partition by",
-    r"remove (?:partitioning|ttl)|modify (?:setting|order by|sample by|comment|ttl|refresh)|no inherit|sync metadata",
+    r"remove (?:partitioning|ttl)|auto refresh|modify (?:setting|order by|sample by|comment|ttl|refresh)",
+    r"no inherit|sync metadata",
     r"alter (?:(?:compound )?sortkey|distkey|diststyle|encode)",
     # A column's default, nullability, comment, mask or statistics
-    rf"(?:(?:alter|modify)(?: column)?|column) (?:if exists )?{NAME} (?:set|drop|add|unset|reset|restart|sync|comment)",
+    rf"(?:(?:alter|modify|change)(?: column)?|column) (?:if exists )?{NAME}"
+    r" (?:set|drop|add|unset|reset|restart|sync|comment)",
 )
-_HARMLESS_ACTION = pattern(rf"(?:{'|'.join(_ACTIONS)})(?!\w)")
+_HARMLESS_ACTION = pattern(rf"(?:partition ?\([^()]*\) ?)?(?:{'|'.join(_ACTIONS)})(?!\w)")
 _SETTING = pattern(rf"(?:{PART}|{STRING})(?:\.{PART})* ?=")
 
 
@@ -93,7 +105,12 @@ def is_harmless(masked: str, dialect: str | None) -> bool:
     """
     if found := _DROPS_EMPTY_SCHEMA.match(masked):
         return bool(found["restrict"]) or dialect not in _SCHEMAS_DROP_WITH_TABLES
-    return bool(_HARMLESS.match(masked)) and not _DROPS_COLUMNS.match(masked)
+    return bool(_HARMLESS.match(masked)) and not (_DROPS_COLUMNS.match(masked) or has_hidden_change(masked))
+
+
+def has_hidden_change(masked: str) -> bool:
+    """Return whether a change follows inside the statement, as it does where a semicolon is missing."""
+    return bool(_HIDDEN_CHANGE.match(masked))
 
 
 def is_harmless_action(masked: str) -> bool:

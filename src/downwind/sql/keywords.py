@@ -19,6 +19,8 @@ _MORE = """
     search_path second serializable server shallow sql stdin stdout stream streaming swap synonym tables task terminated
     throw to tran transaction transfer trigger try type undrop unload until uri uris user vacuum variable verbose while
     without work year zone zorder
+    alert auto cdc changes deduplicate dictionary event flashback import instead once owned package pipe rowtype
+    subscription
 """
 
 

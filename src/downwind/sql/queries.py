@@ -59,6 +59,8 @@ def relation_of(node: exp.Expr, outer: Scope) -> Relation:
 
 def _select(node: exp.Expr, scope: Scope) -> Relation:
     args, rows = node.args, scope.rows
+    if args.get("into"):
+        raise UnfollowedError("its INTO clause is in a place that is not understood")
     if from_ := args.get("from_"):
         attach(from_.this, scope)
     for join in args.get("joins") or ():

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from downwind.model.flow import STAR
-from downwind.sql.dialects import ROW_VALUES, VARIABLES_FIRST
+from downwind.sql.dialects import MYSQL, ROW_VALUES, TSQL, VARIABLES_FIRST
 from downwind.sql.origins import COMPUTING, CONSTANT, DIRECTLY, MOVED, Route, Rows, Value, along, either, unite, without
 from downwind.sql.relations import UNNAMED, Relation, pool
 from downwind.sql.statement import Statement
@@ -136,9 +136,16 @@ class Scope:
             fenced, scope = scope.fenced, scope.outer
             if candidates and (fenced or (scope and scope.distant)):
                 break
-        if name in session.variables:
+        if name in session.variables and self._may_lack_sigil(name):
             candidates.append(self.variable(name))
         return either(candidates or self._last_resorts(name))
+
+    def _may_lack_sigil(self, name: str) -> bool:
+        """Return whether a bare name can be a variable. `a` is never T-SQL's or MySQL's `@a`."""
+        session = self.statement.session
+        if session.dialect in MYSQL:
+            return bool(session.calls) or name in session.local_variables
+        return session.dialect not in TSQL
 
     def column_or_string(self, name: str) -> Value:
         """SQLite's double-quoted text. Unless it is taken for a column, it is withheld."""

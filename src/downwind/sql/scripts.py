@@ -7,9 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from downwind.errors import SqlError
+from downwind.model.flow import WriteMode
 from downwind.sql import alterations, calls, definitions, settings, transfers, variables
 from downwind.sql.blocks import Step, steps_of
 from downwind.sql.calls import MAX_BODY_DEPTH
+from downwind.sql.changes import inserted
 from downwind.sql.dumps import without_repeated_rows
 from downwind.sql.harmless import is_harmless
 from downwind.sql.outputs import run_query
@@ -22,7 +24,7 @@ from downwind.sql.statement import Statement
 from downwind.sql.text import NAME, PART, STRING, Script, bracketed, flatten, pattern, split_list
 from downwind.sql.transfers import PLACE
 
-_STEP_WORDS = {"CONDITION": "IF", "EACH": "FOR"}
+_STEP_WORDS = {"CONDITION": "IF", "EACH": "FOR", "ROUTINE": "CREATE"}
 _BUILT_IN = pattern(
     r"pg_|current_|set_?(?:config|val)|nextval|currval|lastval|txid_|to_reg|has_|inet_|gen_|uuid_|clock_"
 )
@@ -103,8 +105,9 @@ def _attempt(statement: Statement, parent: Statement | None) -> None:
         # A shape of tree that was not foreseen. The message may quote the SQL, so only its type is told.
         reason = f"it has a form that is not understood ({type(error).__name__})"
     del session.entries[written:]
-    # What is in a body and is not understood may be no code at all, so it is not stored.
-    recover(replace(statement, script=script, sources=[], sql=(parent or statement).sql), statement.text, reason)
+    # What is in a string and is not understood may be no code at all, so it is not stored.
+    sql = parent.sql if parent and parent.script is not script else statement.sql
+    recover(replace(statement, script=script, sources=[], sql=sql), statement.text, reason)
 
 
 def _dispatch(statement: Statement) -> None:
@@ -143,7 +146,9 @@ def _again(statement: Statement, found: re.Match[str]) -> None:
 def _body(statement: Statement, found: re.Match[str]) -> None:
     """Code that is given whole in one string."""
     script, session = statement.script, statement.session
-    if statement.depth >= MAX_BODY_DEPTH or pattern(r"\blanguage (?!plpgsql\b|sql\b)").search(statement.text):
+    named = pattern(rf"\blanguage (?:({STRING}|\"\d+\")|(\w+))").search(statement.text)
+    language = (named[2] or script.content(named[1])).lower() if named else "sql"
+    if statement.depth >= MAX_BODY_DEPTH or language not in ("sql", "plpgsql"):
         raise UnfollowedError("its body is not plain SQL")
     if (script, found["body"]) not in session.bodies:
         body = session.bodies[script, found["body"]] = Script(script.content(found["body"]), statement.dialect)
@@ -200,6 +205,17 @@ def _select_call(statement: Statement, found: re.Match[str]) -> None:
     (calls.call if own and is_alone and not is_defined else run_query)(statement, found)
 
 
+def _insert_call(statement: Statement, found: re.Match[str]) -> None:
+    """T-SQL's INSERT ... EXEC stores what a procedure selects."""
+    if found["name"].lower().endswith("sp_executesql"):
+        relation = recover_dynamic_query(statement, statement.text[found.end() :])[0]
+    else:
+        relation = calls.result_of_call(statement, found)
+    target, names = statement.dataset(found["table"]), map(statement.script.column, split_list(found["columns"] or ""))
+    items, positional = inserted(statement, target, list(names), relation)
+    statement.write(target, WriteMode.APPEND, items, relation.rows, positional=positional)
+
+
 def _cache(statement: Statement, found: re.Match[str]) -> None:
     statement.text = f"CREATE TEMPORARY VIEW {found['name']} AS {found['query']}"
     _dispatch(statement)
@@ -225,12 +241,13 @@ _MODIFIER = (
 )
 _KINDS: list[tuple[str, Handler]] = [
     (rf"select (?P<name>{NAME}) ?(?=\()", _select_call),
-    (r"\(|(?:select|sel|with|from|values|table|pivot|unpivot|insert|ins|merge|delete|update(?! statistics\b)"
-     r"|upsert)\b", run_query),
+    (rf"insert (?:into )?(?P<table>{NAME}) ?(?:\((?P<columns>[^()]*)\) ?)?exec(?:ute)? (?P<name>{NAME})", _insert_call),
+    (r"\(|(?:select|sel|with|from|values|table|pivot|unpivot|insert|ins|merge|delete"
+     r"|update(?! statistics\b| extensions$)|upsert)\b", run_query),
     (
         rf"(?:create|replace(?= (?:table|view)\b)|alter(?= view {NAME} ?(?:\([^()]*\) ?)?as\b))"
         rf" (?P<modifiers>(?:{_MODIFIER} )*)(?P<kind>{_OBJECT}) (?!log on\b)"
-        rf"(?P<lazily>if not exists )?(?P<name>{NAME})(?<!identifier)",
+        rf"(?P<lazily>if not exists )?(?P<name>{NAME})(?<!identifier)(?![{{%])",
         definitions.create,
     ),
     (r"replace\b", run_query),
@@ -258,7 +275,7 @@ _KINDS: list[tuple[str, Handler]] = [
     ),
     (
         rf"(?:create|alter|drop|truncate)\b[^()]{{0,60}}?\bidentifier ?\(|(?:create|alter|drop) "
-        rf"(?:\w+ ){{0,3}}(?:table|view) (?!{NAME})"
+        rf"(?:{_MODIFIER} )*(?:table|view) (?!{NAME})"
         r"|(?:create|alter|drop) (?:\w+ ){0,3}?(?:schema|database)\b.*\b(?:clone|swap with|cascade|rename to)\b",
         _many_tables,
     ),
@@ -278,6 +295,8 @@ _KINDS: list[tuple[str, Handler]] = [
         settings.search_path,
     ),
     (rf"attach (?:database )?(?:if not exists )?(?P<path>{STRING})(?: as (?P<alias>{PART}))?", settings.attach),
+    (r"(?:begin|start)(?: (?:tran|transaction|work|isolation|immediate|deferred|exclusive)\b.*)?$", settings.begin),
+    (r"(?:(?P<undoes>rollback|abort)|commit|end)(?: (?:tran|transaction|work))?$", settings.end),
     (r"set statement .*? for (?P<rest>.+)", _again),
     (r"(?:set|let) (?:var |variable )?(?P<rest>.+)", variables.set_variables),
     (rf"(?P<rest>{variables.TARGET} ?:=.+)", variables.set_variables),

@@ -89,12 +89,14 @@ class Session:
     local_variables: set[str] = field(default_factory=set)
     constants: dict[str, str] = field(default_factory=dict)  # variables that hold one known string
     guards: list[Reading] = field(default_factory=list)  # the conditions that the current branch depends on
-    fragments: dict[str, list[str]] = field(default_factory=dict)  # the strings that other variables were built from
+    fragments: dict[str, str] = field(default_factory=dict)  # the strings that each variable was built from
     fields: dict[str, list[str]] = field(default_factory=dict)  # of record types, and of variables of those types
+    cursors: dict[str, tuple[Script, str, list[str]]] = field(default_factory=dict)  # a query, and its parameters
     routines: dict[str, list[Routine]] = field(default_factory=dict)  # by the last part of the name
     prepared: set[str] = field(default_factory=set)
     calls: list[tuple[Routine, list[Reading]]] = field(default_factory=list)  # each running routine, and its results
     call_count: int = 0
+    transaction_start: int | None = None  # the number of entries at the last BEGIN
     superseded: list[Write | Vacated] = field(default_factory=list)  # the previews of routines that were then called
     bodies: dict[tuple[Script, str], Script] = field(default_factory=dict)  # the strings that were read as code
     numbers: dict[tuple[Script, int], int] = field(default_factory=dict)  # a step keeps its number when it runs again

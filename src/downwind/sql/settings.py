@@ -1,4 +1,4 @@
-"""Statements that change what names mean: USE, search paths and ATTACH."""
+"""Statements that change the session: USE, search paths, ATTACH and transactions."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 
 from downwind.model.dataset import DEFAULT_NAMESPACE, ENGINES, file_database
 from downwind.sql.dialects import TSQL, TWO_LEVELS
+from downwind.sql.ledger import Write
 from downwind.sql.statement import Statement
 from downwind.sql.text import split_list
 
@@ -58,3 +59,19 @@ def attach(statement: Statement, found: re.Match[str]) -> None:
         session.attached[alias] = namespace, database
     elif engine.scheme == "duckdb":
         session.attached[alias] = session.namespace, alias
+
+
+def begin(statement: Statement, found: re.Match[str]) -> None:
+    statement.session.transaction_start = len(statement.session.entries)
+
+
+def end(statement: Statement, found: re.Match[str]) -> None:
+    """After ROLLBACK, no write since BEGIN is sure to have happened. Some engines commit at DDL, so the writes stay."""
+    session = statement.session
+    if not statement.certain:
+        return
+    if found["undoes"] and session.transaction_start is not None:
+        for entry in session.entries[session.transaction_start :]:
+            if isinstance(entry, Write):
+                entry.certain = False
+    session.transaction_start = None

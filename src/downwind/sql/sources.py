@@ -118,7 +118,7 @@ def _table(node: exp.Expr, alias: str, names: list[str], scope: Scope) -> Source
     last = name[-1][0].lower()
     if len(name) == 1 and (cte := scope.cte(last)):
         return Source(alias or last, cte.renamed(names))
-    variable = scope.statement.session.variables.get(last) if len(name) == 1 else None
+    variable = scope.statement.session.variables.get(last.lstrip("@")) if len(name) == 1 else None
     if variable and variable.is_table:
         return Source(alias or last, scope.statement.recall(variable).renamed(names))
     if len(name) > 1 and scope.statement.dialect in ("bigquery", "redshift"):

@@ -105,7 +105,7 @@ class Statement:
             if word[0] == "'":
                 pieces.append(self.script.content(word))
             else:
-                pieces += [session.constants[word]] if word in session.constants else session.fragments.get(word, [])
+                pieces.append(session.constants.get(word) or session.fragments.get(word, ""))
         return " ? ".join(dict.fromkeys(filter(None, pieces)))[:_LONGEST_KNOWN_TEXT]
 
     def keep(self, relation: Relation) -> Reading:

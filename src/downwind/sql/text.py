@@ -40,6 +40,12 @@ _LINE_END = re.compile(r"[\r\n]|\Z")
 _DOLLAR_TAG = re.compile(r"(?<![\w$])\$(?:[^\W\d]\w*)?\$")
 _BRACKETED_NAME = re.compile(r"(?<![\w\])\"`])\[[^\W\d][\w ]*\]")
 _DELIMITER = re.compile(r"^[ \t]*delimiter[ \t]+(\S+)[ \t]*\r?$", re.IGNORECASE | re.MULTILINE)
+# These commands end with their line. They count only between statements, since a column may be named `prompt`.
+_SQLPLUS_LINES = re.compile(
+    r"(\A|;|^/)(?:(?>(?:\s|--.*)*)(?:rem(?:ark)?|prompt|spool|whenever|(?:un)?define|accept|pause|column|show"
+    r"|set[ \t]+(?!transaction|role|constraint)\w+)(?=\s|\Z)(?![ \t]*:=).*)+",
+    re.IGNORECASE | re.MULTILINE,
+)
 _INLINE_ROWS = re.compile(
     r"(\bfrom\s+stdin\b[^;]{0,500};)[ \t]*\r?\n(?:(?![ \t]*(?:copy|select|insert|create)\s).*\n)*?\\\.(?!\S)"
     r"|(\binsert\s+into\s[^;']{1,2000}?\sformat\s+(?:csv|tsv|tabseparated|json)\w*)\s[\s\S]*",
@@ -313,10 +319,12 @@ class Script:
 
 
 def _without_client_syntax(sql: str, dialect: str | None) -> str:
-    """Removes what only a command-line client reads: rows given inline, and DELIMITER."""
+    """Removes what only a command-line client reads: rows given inline, SQL*Plus commands, and DELIMITER."""
     lowered = sql.lower()
     if "stdin" in lowered or (dialect == "clickhouse" and "format" in lowered):
         sql = _INLINE_ROWS.sub(lambda found: found[1] or found[2], sql)
+    if dialect == "oracle":
+        sql = _SQLPLUS_LINES.sub(r"\1\n", sql)
     if "delimiter" in lowered and (dialect in MYSQL or dialect is None):
         first, *rest = _DELIMITER.split(sql)
         if rest and not any("'" in delimiter for delimiter in rest[::2]):

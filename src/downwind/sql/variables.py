@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
-from downwind.model.flow import STAR, EdgeKind
+from downwind.model.flow import STAR, EdgeKind, WriteMode
 from downwind.sql.definitions import column_definitions
+from downwind.sql.dialects import MYSQL, TSQL
 from downwind.sql.embedded import follow, query
+from downwind.sql.harmless import has_hidden_change
 from downwind.sql.origins import CONSTANT, Rows
 from downwind.sql.parsing import UnfollowedError
 from downwind.sql.recovery import recover_dynamic_query
 from downwind.sql.relations import GAP, UNNAMED, Relation, align, pool
-from downwind.sql.session import NOTHING
+from downwind.sql.session import NOTHING, Reading
 from downwind.sql.statement import Statement
 from downwind.sql.text import NAME, PART, STRING, bracketed, flatten, pattern, split_list
 
@@ -20,7 +23,7 @@ TARGET = rf":?{PART}(?: ?\((?:[^()]|\([^()]*\))*\)| ?\[[^\]]*\]|\.{PART})*"
 """What can be assigned to: a variable, or an element or a field of one."""
 
 _SELECTS = pattern(r"\bselect\b|(?<!\bdistinct\s)\bfrom\b")
-_IS_QUERY = pattern(r"[(\s]*(?:select|with|from|insert|update|delete)\b")
+_IS_QUERY = pattern(r"[(\s]*(?:select|with|from|(?:insert|update|delete)(?! ?\())\b")
 _IS_DYNAMIC = pattern(r"[(\s]*execute\b(?: immediate\b)?")
 _ASSIGNMENT = pattern(rf"({TARGET}|\( ?\))(?:[^=]*?:=| ?[-+*/|]?=| .*?\b(?:default|for)\b) ?")
 _CURSOR_MODE = pattern(r" for (?:read only|update(?: of [\w\s,.]+)?)$")
@@ -46,16 +49,34 @@ def assign(statement: Statement, targets: Sequence[str], relation: Relation) -> 
     values = align([(UNNAMED, CONSTANT)] * len(targets), relation)
     for target, value in zip(targets, values, strict=True):
         name, field = _variable_and_field(statement, target)
-        if field:
+        earlier = statement.session.variables.get(name, NOTHING)
+        if field and earlier.is_table and (table := earlier.relation.base):  # a trigger's NEW row
+            writer = replace(statement, sources=[source for source in statement.sources if source != table])
+            writer.write(table, WriteMode.MERGE, [(field, value)], relation.rows)
+        elif field:
             remember(statement, name, Relation([(field, value)], relation.rows), is_field=True)
         else:
+            if _overwrites(statement, name, target):
+                statement.session.variables[name] = NOTHING
             remember(statement, name, relation if len(targets) == 1 else Relation([(UNNAMED, value)], relation.rows))
 
 
+def _overwrites(statement: Statement, name: str, target: str) -> bool:
+    """Return whether an assignment is sure to leave nothing of the variable's earlier value."""
+    is_own = statement.certain or (statement.step.certain and name in statement.session.local_variables)
+    # In these dialects, a query that finds no row leaves its variables as they were, and `+=` adds to one.
+    return is_own and statement.dialect not in (*TSQL, *MYSQL, None) and not pattern(r"[(\[]").search(target)
+
+
 def remember(statement: Statement, name: str, relation: Relation, *, is_field: bool = False) -> None:
-    """Add a result to a variable. It keeps all that it was ever given, since a branch may have been passed over."""
+    """Add a result to a variable. It keeps its earlier values, since a branch may have been passed over."""
     session, sources = statement.session, list(statement.sources)
     earlier, fields = session.variables.get(name, NOTHING), session.fields.get(name)
+    if fields and statement.dialect == "bigquery" and len(relation.items) == 1 and not is_field:
+        # A struct is assigned by position, so its own field names hold only if they are the declared ones.
+        names = {next(filter(None, origin.slot), "") for origin in pool(relation.items)}
+        relation = relation if names <= set(fields) else Relation([(UNNAMED, relation.everything())], relation.rows)
+        fields = None
     is_scalar = len(relation.items) == 1 and relation.items[0][0] != STAR and not (is_field or fields)
     if is_field:
         others = [(field, CONSTANT) for field in fields or ()]
@@ -88,7 +109,7 @@ def evaluate(statement: Statement, masked: str) -> Relation:
     whole = pattern(rf":?({NAME}) ?(\( ?\))?").fullmatch(flatten(masked))
     name, field = _variable_and_field(statement, whole[1]) if whole else ("", "")
     if whole and name in session.variables and not field:
-        return _filtered_by(statement, statement.recall(session.variables[name]), masked[whole.end(1) :])
+        return _opened(statement, name, masked[whole.end(1) :].strip())
     sources = {source for reading in statement.variables_in(masked) for source in reading.sources}
     if sources or (session.routines and not session.routines.keys().isdisjoint(re.findall(r"\w+", masked.lower()))):
         try:
@@ -107,6 +128,26 @@ def _from_words(statement: Statement, masked: str) -> Relation:
     return Relation([(UNNAMED, value)], Rows(*(relation.rows for relation in used)))
 
 
+def _opened(statement: Statement, name: str, arguments: str) -> Relation:
+    """Return a variable's rows. A declared cursor sees its arguments and other variables as they are now."""
+    session = statement.session
+    script, text, parameters = session.cursors.get(name, (statement.script, "", []))
+    outside = dict(session.variables)
+    given = split_list(bracketed(arguments)[0]) if arguments.startswith("(") and text else []
+    for position, argument in enumerate(given):
+        named = pattern(rf"({PART}) ?(?:=>|:=)(.*)").match(argument)
+        own = replace(statement, sources=[])
+        for parameter in [variable_name(statement, named[1])] if named else parameters[position : position + 1]:
+            value = own.keep(evaluate(own, named[2] if named else argument))
+            session.variables[parameter] = value._replace(is_scalar=True)
+    reading: Reading = session.variables[name]
+    if _IS_QUERY.match(text) and any(each.sources for each in statement.variables_in(text)):
+        own = replace(statement, script=script, sources=[])
+        reading = own.keep(query(own, text))
+    session.variables.update({parameter: outside[parameter] for parameter in parameters if parameter in outside})
+    return _filtered_by(statement, statement.recall(reading), arguments)
+
+
 def _filtered_by(statement: Statement, relation: Relation, arguments: str) -> Relation:
     """Return a cursor's rows for some arguments, or a collection's element at an index."""
     given = _from_words(statement, arguments)
@@ -117,6 +158,8 @@ def _filtered_by(statement: Statement, relation: Relation, arguments: str) -> Re
 
 def set_variables(statement: Statement, found: re.Match[str]) -> None:
     text = found["rest"]
+    if has_hidden_change(flatten(text)):
+        raise UnfollowedError("it has another statement inside it")
     items = split_list(text)
     for item in items if all(_ASSIGNMENT.match(flatten(item)) for item in items) else [text]:
         if head := _ASSIGNMENT.match(flatten(item)):
@@ -152,15 +195,14 @@ def _set(statement: Statement, targets: list[str], expression: str) -> None:
     statement.sources, expression = [], expression.strip()
     name = variable_name(statement, targets[0])
     is_first = not statement.session.variables.get(name, NOTHING).relation.items
-    earlier = statement.session.constants.get(name, "")
+    earlier, text = statement.known_text(name), statement.known_text(expression)
     relation = evaluate(statement, expression)
     if len(targets) > 1 and len(relation.items) == 1 and (members := _tuple_members(expression)):
         relation = evaluate(statement, f"SELECT {members}")
     assign(statement, targets, relation)
     if pattern(STRING).fullmatch(expression) and (statement.certain or is_first):
         statement.session.constants[name] = statement.script.content(expression)
-    elif pattern(STRING).search(expression) or earlier:
-        statement.session.fragments.setdefault(name, [earlier]).append(statement.known_text(expression))
+    statement.session.fragments[name] = text if statement.certain or earlier in text else f"{text} ; {earlier}"
 
 
 def _tuple_members(masked: str) -> str:
@@ -174,8 +216,8 @@ def open_cursor(statement: Statement, found: re.Match[str]) -> None:
         code = rest[opened.end() :]
         is_text = pattern(STRING).match(code) or statement.known_text(code.split()[0])
         _set(statement, [name], f"EXECUTE {code}" if is_text else code)
-    elif rest and (cursor := statement.session.variables.get(variable_name(statement, name))):
-        remember(statement, variable_name(statement, name), _filtered_by(statement, statement.recall(cursor), rest))
+    elif (cursor := variable_name(statement, name)) in statement.session.variables:
+        remember(statement, cursor, _opened(statement, cursor, rest))
 
 
 def fetch(statement: Statement, found: re.Match[str]) -> None:
@@ -194,8 +236,11 @@ def declare(statement: Statement, found: re.Match[str]) -> None:
         _note_fields(statement, variable_name(statement, kind[1]), kind[2])
     elif cursor := _CURSOR.match(flatten(text)):
         parameters = split_list(text[cursor.start(3) + 1 : cursor.end(3) - 1]) if cursor[3] else []
-        _localize(statement, [variable_name(statement, parameter.split()[0]) for parameter in parameters])
-        _set(statement, [cursor[1] or cursor[2]], _CURSOR_MODE.sub("", text[cursor.end() :]))
+        names = [variable_name(statement, parameter.split()[0]) for parameter in parameters]
+        name, select = cursor[1] or cursor[2], _CURSOR_MODE.sub("", text[cursor.end() :]).strip()
+        _localize(statement, names)
+        _set(statement, [name], select)
+        session.cursors[variable_name(statement, name)] = statement.script, select, names
     else:
         _declare_variables(statement, text)
 
@@ -219,12 +264,15 @@ def _note_fields(statement: Statement, name: str, kind: str) -> None:
     session, fields = statement.session, []
     if record := pattern(r"record ?(?=\()").match(kind):
         fields = list(column_definitions(statement, bracketed(kind[record.end() :])[0]))
+    elif struct := pattern(r"(?:array ?< ?)?struct ?<(.*)>").match(kind):
+        fields = list(column_definitions(statement, struct[1]))
     elif row := pattern(rf"({NAME}) ?% ?rowtype\b").match(kind):
         if variable_name(statement, row[1]) not in session.variables:
             fields = list(session.columns(statement.dataset(row[1])) or ())
     elif named := pattern(NAME).match(kind):
         fields = session.fields.get(named[0].lower(), [])
     session.fields[name] = fields
+    session.cursors.pop(name, None)
 
 
 def _localize(statement: Statement, names: list[str]) -> None:

@@ -93,3 +93,17 @@ CREATE TEMP FUNCTION f(x INT64) AS ((SELECT r FROM rates WHERE k = x)); CREATE T
 => o replace from rates, s
    b <- rates.r:f, s.a:f
    filter of b <- rates.k, rates.x?
+
+-- a wildcard over tables that the schema lists
+-- schema: d.g_n(a) d.g_s(a) d.h(a)
+CREATE TABLE o AS SELECT a FROM `d.g_*`
+=> o replace from d.g_n, d.g_s
+   a <- d.g_n.a, d.g_s.a
+
+-- the fields of a row that ARRAY_AGG picks
+-- schema: s(a, k)
+CREATE TABLE o AS SELECT r.* FROM (SELECT ARRAY_AGG(s LIMIT 1)[OFFSET(0)] AS r FROM s GROUP BY s.k)
+=> o replace from s
+   a <- s.a:array_agg
+   k <- s.k:array_agg
+   group <- s.k
