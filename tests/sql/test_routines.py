@@ -101,13 +101,14 @@ def test_a_body_runs_at_each_call_and_is_as_certain_as_the_call():
     [
         [f"CREATE PROCEDURE a.p() LANGUAGE sql AS $$ {LOAD} $$", "CALL b.p()"],
         ["CREATE PROCEDURE p() LANGUAGE plpython3u AS $$ pass $$", "CALL p()"],
+        ["DO $$ BEGIN PERFORM pg_sleep(1); PERFORM load_day(1); END $$"],
         ["SELECT load_day(now()::date)"],
     ],
 )
 def test_a_call_of_a_body_that_is_not_seen_is_reported(scripts):
     lineage = resolve(scripts, dialect="postgres", uncalled_routines=False)
     assert not lineage.writes
-    assert "whose body is not seen" in lineage.problems[0]
+    assert ["whose body is not seen" in problem for problem in lineage.problems] == [True]
 
 
 def test_a_body_with_no_end_does_not_hide_what_follows_it():
@@ -124,3 +125,9 @@ def test_recursion_and_a_tree_of_calls_come_to_an_end():
     assert "too many calls" in " ".join(
         resolve([*tree, "CALL p0()"], dialect="mysql", uncalled_routines=False).problems
     )
+
+
+def test_a_body_keeps_its_lineage_if_the_statement_that_calls_it_is_not_followed():
+    sql = f"CREATE FUNCTION f() RETURNS int AS $$ {LOAD} $$ LANGUAGE sql; INSERT INTO IDENTIFIER($1) SELECT f()"
+    lineage = analyze_sql(sql, dialect="snowflake")
+    assert lineage.problems and "t" in lineage.writes

@@ -119,8 +119,7 @@ def call_routines(statement: Statement, routines: Sequence[Routine], arguments: 
     caller = replace(statement, certain=statement.certain and len(fitting) == 1)
     results = []
     for routine in fitting:
-        statement.session.superseded += routine.preview
-        routine.preview = []
+        statement.session.called.append(routine)
         results.append(statement.recall(_run(caller, routine, arguments)))
     return Relation.combine(results)
 
@@ -129,6 +128,8 @@ def fire_triggers(statement: Statement, entries: Iterable[Write | Vacated]) -> N
     """Run the script's triggers and rules on the tables that a statement has changed."""
     writes = (entry for entry in entries if isinstance(entry, Write) and not (entry.creates or entry.drops))
     changed = {write.target for write in writes if write.target != RESULT and write.mode is not WriteMode.VIEW}
+    if not changed:
+        return
     for routine in [each for group in statement.session.routines.values() for each in group]:
         if routine.table in changed and any(_EVENTS[event].search(statement.text) for event in routine.header.events):
             call_routines(replace(statement, certain=False, sources=[]), [routine], [])

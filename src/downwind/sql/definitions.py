@@ -141,7 +141,7 @@ def _content(
     )
     if copied := copied or pattern(rf"as ({NAME}) with data").match(options):
         return statement.read(statement.dataset(copied[1])), mode
-    external = bool(words & {"external", "foreign"}) or pattern(r"\busing\b|\bexternal_location\b").search(options)
+    external = bool(words & {"external", "foreign"} or pattern(r"\busing\b|\bexternal_location\b").search(options))
     external = external or (statement.dialect in SPARK and not columns)
     if location := _ENGINE_LOCATION.search(options) or (external and _LOCATION.search(options)):
         more = pattern(rf"(?: ?, ?{STRING})+(?= ?\])").match(options, location.end())

@@ -47,8 +47,8 @@ _STATEMENTS = (
     r"|help\w*|(?:add|drop)rolemember|(?:get|release)applock|set_session_context|spaceused)"
     r"|system\.(?:rewrite_data_files|rewrite_manifests|expire_snapshots|remove_orphan_files|sync_partition_metadata"
     r"|flush_metadata_cache)|sp_refreshsqlmodule|bq\.(?:abort_session|refresh_external_metadata_cache))",
-    r"(?:call|perform) (?:system\$(?:wait|send_email|set_return_value|log\w*)|pragma_\w+|load_aws_credentials)",
-    r"perform (?:pg_(?!cron)\w+|set_config|setval|nextval)|do sleep|reload functions?|update extensions",
+    r"call (?:system\$(?:wait|send_email|set_return_value|log\w*)|pragma_\w+|load_aws_credentials)",
+    r"do sleep|reload functions?|update extensions",
     r"create external schema",
     # Control of a block
     r"print|raise|raise_application_error|raiserror|throw|signal|resignal|null$|exit|leave|break|continue|iterate|goto",

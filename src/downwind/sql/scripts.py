@@ -85,7 +85,7 @@ def _as_written(text: str) -> str:
 
 def _attempt(statement: Statement, parent: Statement | None) -> None:
     session, script = statement.session, statement.script
-    written = len(session.entries)
+    written, called = len(session.entries), len(session.called)
     try:
         if session.length > MAX_LENGTH:
             raise LimitError(f"its script is longer than {MAX_LENGTH:,} characters")
@@ -104,7 +104,7 @@ def _attempt(statement: Statement, parent: Statement | None) -> None:
             raise
         # A shape of tree that was not foreseen. The message may quote the SQL, so only its type is told.
         reason = f"it has a form that is not understood ({type(error).__name__})"
-    del session.entries[written:]
+    del session.entries[written:], session.called[called:]
     # What is in a string and is not understood may be no code at all, so it is not stored.
     sql = parent.sql if parent and parent.script is not script else statement.sql
     recover(replace(statement, script=script, sources=[], sql=sql), statement.text, reason)
@@ -198,11 +198,20 @@ def _method(statement: Statement, found: re.Match[str]) -> None:
 
 def _select_call(statement: Statement, found: re.Match[str]) -> None:
     """PostgreSQL runs a stored function with a bare SELECT."""
-    name = statement.script.column(found["name"])
-    own = statement.dialect == "postgres" and not _BUILT_IN.match(found["name"]) and not is_built_in(name, "postgres")
+    name, performed = statement.script.column(found["name"]), statement.step.text[:7].lower() == "perform"
+    own = (
+        (statement.dialect == "postgres" or performed)
+        and not _BUILT_IN.match(found["name"])
+        and not is_built_in(name, "postgres")
+    )
     is_alone = pattern(rf"(?:::\w+ ?)?(?:(?:as )?{PART})?").fullmatch(bracketed(statement.text[found.end() :])[1])
     is_defined = calls.routines_named(statement.session, [name])
     (calls.call if own and is_alone and not is_defined else run_query)(statement, found)
+
+
+def _perform(statement: Statement, found: re.Match[str]) -> None:
+    statement.text = f"SELECT {found['rest']}"
+    _dispatch(statement)
 
 
 def _insert_call(statement: Statement, found: re.Match[str]) -> None:
@@ -314,7 +323,8 @@ _KINDS: list[tuple[str, Handler]] = [
     (rf"create (?:or refresh )?flow {NAME}(?: comment {STRING})? as (?P<rest>insert\b.+)", _flow),
     (r"(?:analyze (?:format ?= ?\w+ )?(?=insert\b|update\b|delete\b)|summarize(?= select\b)"
      r"|locking .*? for \w+|return query(?! execute\b)) ?(?P<rest>.+)", _again),
-    (r"(?:return(?: next| query| table)?|perform(?=.*\bfrom\b)|assert|pipe row)\b(?P<rest>.*)", variables.give_result),
+    (r"(?:return(?: next| query| table)?|assert|pipe row)\b(?P<rest>.*)", variables.give_result),
+    (r"perform\b ?(?P<rest>.+)", _perform),
     (rf"execute (?:function|procedure) (?P<name>{NAME})", calls.call_trigger_function),
     (rf"(?:execute (?:task|alert)|alter pipe(?= {NAME} refresh\b)) (?P<name>{NAME})", calls.call),
     (rf"cache (?:lazy )?table (?P<name>{NAME}) (?:options ?\([^()]*\) ?)?(?:as )?(?P<query>(?:select|with)\b.+"
@@ -324,7 +334,7 @@ _KINDS: list[tuple[str, Handler]] = [
 _CALLS: list[tuple[str, Handler]] = [
     (rf"exec\w*(?: immediate\b| (?:\w+\.)*sp_executesql\b|(?= ?\(| {STRING}| format\b))(?P<rest>.+)", _dynamic),
     (rf"exec(?:ute)? (?:(?P<receiver>@\w+) ?= ?)?(?P<rest>(?P<name>{NAME}).*)", _execute),
-    (rf"(?:call|perform) (?P<name>{NAME})", calls.call),
+    (rf"call (?P<name>{NAME})", calls.call),
     (rf"(?P<name>(?P<owner>{PART})\.(?:extend|delete|trim))\b", _method),
     (rf"(?P<name>{NAME}) ?(?:\(.*\))?$", calls.call),
 ]  # fmt: skip

@@ -97,7 +97,7 @@ class Session:
     calls: list[tuple[Routine, list[Reading]]] = field(default_factory=list)  # each running routine, and its results
     call_count: int = 0
     transaction_start: int | None = None  # the number of entries at the last BEGIN
-    superseded: list[Write | Vacated] = field(default_factory=list)  # the previews of routines that were then called
+    called: list[Routine] = field(default_factory=list)  # their calls take the place of their previews
     bodies: dict[tuple[Script, str], Script] = field(default_factory=dict)  # the strings that were read as code
     numbers: dict[tuple[Script, int], int] = field(default_factory=dict)  # a step keeps its number when it runs again
     entries: list[Write | Vacated] = field(default_factory=list)
