@@ -37,7 +37,7 @@ def variable_name(statement: Statement, masked: str) -> str:
 def _variable_and_field(statement: Statement, masked: str) -> tuple[str, str]:
     """Split `row.field` and `rows(i).field`. In `package.name`, the first part is no variable."""
     name = re.sub(r"[()\[\]\s:]", "", flatten(masked))
-    parts = [part.lower().lstrip("@$") for part, _ in statement.script.parts(name)] or [""]
+    parts = [part.lower().lstrip("@$") for part, _ in statement.script.split_name(name)] or [""]
     return (parts[0], parts[1]) if len(parts) > 1 and parts[0] in statement.session.variables else (parts[-1], "")
 
 
