@@ -196,14 +196,17 @@ def infer_mapping(
     return infer_partition_mapping(declared, mine, theirs)
 
 
+def subset_of(definition: PartitionsDefinition | None, keys: tuple[str, str] | None) -> Any:
+    """Return Dagster's set of the partitions from the first key to the last, or None for an unpartitioned run."""
+    if definition is None or keys is None:
+        return None
+    return definition.empty_subset().with_partition_key_range(definition, PartitionKeyRange(*keys))
+
+
 def upstream_subset(
-    mapping: PartitionMapping,
-    mine: PartitionsDefinition | None,
-    keys: tuple[str, str] | None,
-    theirs: PartitionsDefinition,
+    mapping: PartitionMapping, own: Any, mine: PartitionsDefinition | None, theirs: PartitionsDefinition
 ) -> Any:
-    """Return the parent's partitions that Dagster would load for a run of these first and last keys."""
-    own = mine.empty_subset().with_partition_key_range(mine, PartitionKeyRange(*keys)) if mine and keys else None
+    """Return the set of the parent's partitions that Dagster would load for a run of the set `own`."""
     return mapping.get_upstream_mapped_partitions_result_for_partitions(own, mine, theirs).partitions_subset
 
 

@@ -50,11 +50,11 @@ def map_partitions(
     if (identity or overlapping) and mine == theirs:
         return None
     with internals.loading_partitions(instance):
-        read = _to_partitions(theirs, internals.upstream_subset(mapping, mine, keys, theirs))
+        read = to_partitions(theirs, internals.upstream_subset(mapping, internals.subset_of(mine, keys), mine, theirs))
         if mine is None or keys is None:
             return InputPartitions(dataset, read)
-        if identity and not read and set(mine.get_partition_keys()).isdisjoint(theirs.get_partition_keys()):
-            return whole  # Dagster falls back on this mapping for unrelated partitions, so it says nothing of them
+        if not read and are_unrelated(mapping, mine, theirs):
+            return whole
     own = to_partition(mine, keys)
     if (identity or overlapping) and (read == (own,) or (not read and isinstance(own, str))):
         return None
@@ -62,17 +62,23 @@ def map_partitions(
     return InputPartitions(dataset, read, sliding=sliding, overlapping=overlapping)
 
 
+def are_unrelated(mapping: object, mine: PartitionsDefinition, theirs: PartitionsDefinition) -> bool:
+    """Return whether the mapping is only Dagster's fallback, which says nothing of partitions that share no key."""
+    identity = type(mapping) is IdentityPartitionMapping
+    return identity and set(mine.get_partition_keys()).isdisjoint(theirs.get_partition_keys())
+
+
 def merge_entries(entries: Sequence[InputPartitions | None], own: Partition | None) -> InputPartitions | None:
     """Return one entry for several dependencies that are the same table."""
     if len(set(entries)) == 1:
         return entries[0]
-    dataset = next(filter(None, entries)).dataset
+    first = next(filter(None, entries))
     reads = [entry.partitions if entry else own and (own,) for entry in entries]
     union = tuple(dict.fromkeys(partition for read in reads for partition in read or ()))
-    return InputPartitions(dataset, None if None in reads else union)
+    return InputPartitions(first.dataset, None if None in reads else union, indirect=first.indirect)
 
 
-def _to_partitions(definition: PartitionsDefinition, subset: Any) -> tuple[Partition, ...]:
+def to_partitions(definition: PartitionsDefinition, subset: Any) -> tuple[Partition, ...]:
     if isinstance(definition, TimeWindowPartitionsDefinition):
         ranges = [KeyRange(each.start, each.end) for each in subset.get_partition_key_ranges(definition)]
     else:

@@ -14,6 +14,7 @@ from logging import Logger
 from dagster import AssetCheckKey, AssetKey, DagsterInstance, DagsterRun, JobDefinition, PartitionsDefinition
 
 from dagster_downwind import internals
+from dagster_downwind.ancestry import Ancestry
 from dagster_downwind.enrolment import Enrolment, sparing
 from dagster_downwind.internals import Entity, Node, Planned
 from dagster_downwind.intervals import crons_of_asset, crons_of_partitions, longest_gap
@@ -28,7 +29,7 @@ from downwind.model.flow import NO_SQL, RESULT, Flow
 from downwind.model.partition import Partition
 from downwind.model.run import InputPartitions, Job, Run, Status
 from downwind.model.verdict import Verdict
-from downwind.store import catalog, lineage
+from downwind.store import catalog, lineage, marks
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,8 @@ class Work:
         self.names = Names(host, self.translator, self.asset)
         self.units = cache(self._units)
         self._key_ranges = cache(lambda unit: partitions_of(self._definition(unit), run.tags, instance))
-        self._mapped = cache(self._map)
+        self._mapped, self._traced = cache(self._map), cache(self._trace)
+        self._ancestry = Ancestry(lambda key: self.asset(key).spec, instance)
 
     @cached_property
     def steps(self) -> list[Planned]:
@@ -211,7 +213,26 @@ class Work:
             # An asset's dataset can become known while its step runs, so the cached entry's is not used.
             entry, dataset = self._mapped(unit, partition, parent), self.names.dataset(parent)
             by_dataset[dataset].append(entry and entry._replace(dataset=dataset))
-        return tuple(filter(None, (merge_entries(entries, partition) for entries in by_dataset.values())))
+        traced: dict[Dataset, list[InputPartitions | None]] = defaultdict(list)
+        for key, read in sorted(self._traced(unit, partition).items()):
+            traced[self.names.dataset(key)].append(InputPartitions(self.names.dataset(key), read, indirect=True))
+        merged = (merge_entries(entries, partition) for entries in (*by_dataset.values(), *traced.values()))
+        return tuple(filter(None, merged))
+
+    def _trace(self, unit: Unit, partition: Partition | None) -> dict[AssetKey, tuple[Partition, ...] | None]:
+        """Follow the mappings further up, which matters only while something is marked."""
+        if isinstance(unit.key, AssetKey) and self._is_anything_marked:
+            with sparing(self.log, f"follow the partition mappings above {unit.job}"):
+                found = self._ancestry.trace(unit.key, self._key_ranges(unit).get(partition or ""))
+                self.names.load(found)
+                return found
+        return {}
+
+    @cached_property
+    def _is_anything_marked(self) -> bool:
+        with suppress(StoreError), self.host.read() as db:
+            return marks.any_since(db)
+        return False
 
     def _map(self, unit: Unit, partition: Partition | None, parent: AssetKey) -> InputPartitions | None:
         """A mapping that raises is taken to read every partition."""

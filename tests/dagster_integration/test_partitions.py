@@ -174,6 +174,31 @@ def test_multi_partitioned_assets_are_held_only_for_the_keys_that_they_read(proj
     assert (shop.tick(), shop.failing()) == ([["daily"], ["regional"], ["priced"]], [])
 
 
+def by_day(make):
+    """`sales` has a key for each day and region, and so has `clean`. The assets below them have days."""
+    assets = [make("sales", partitions_def=BOTH), make("clean", "sales", partitions_def=BOTH)]
+    assets += [make("daily", "clean", partitions_def=DAYS), make("mart", "daily", partitions_def=DAYS)]
+    return [*assets, make("report", reads("mart", -1, -1), partitions_def=DAYS)]
+
+
+@pytest.mark.parametrize(
+    ("config", "waiting"),
+    [(None, [11]), (WARN, []), ({"gate": {"mode": "block"}, "jobs": {"mart": {"soft": ["daily"]}}}, [])],
+)
+def test_mappings_are_followed_past_assets_that_have_not_tried_to_run(project, make, broken, config, waiting):
+    shop = project(config, assets=by_day(make))
+    shop.run("clean", partition_key=f"{day(5)}|eu")
+    shop.run("daily", "mart", partition_key=day(5))
+    broken.add("sales")
+    shop.run("sales", partition_key=f"{day(10)}|eu")
+    [made] = shop.run("report", partition_key=day(10)).asset_materializations_for_node("report")
+    assert "downwind/warning" not in made.metadata
+    assert held(shop, "report", 11, 12) == waiting
+    broken.clear()
+    shop.run("sales", partition_key=f"{day(10)}|eu")
+    assert planned(shop) == {"report": [11]}
+
+
 def test_a_change_of_cadence_holds_the_windows_that_overlap_all_the_way_down(project, make, broken):
     assets = [make("raw", partitions_def=HOURS), make("daily", "raw", partitions_def=DAYS)]
     shop = project(assets=[*assets, make("a", "daily", partitions_def=HOURS), make("b", "a", partitions_def=HOURS)])

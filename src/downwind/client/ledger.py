@@ -279,7 +279,8 @@ class Ledger:
         flows = list(run.flows) or [item.flow for item in self._lineage(event, event.at)]
         touched = catalog.dataset_ids(db, named_by_flows(flows)).values()
         nearby = marks.near(db, subgraphs.behind_views(db, touched), [event.job_id], start, event.at)
-        if not nearby and not marks.any_on_a_range(db, start, event.at):
+        traced = any(entry.indirect for entry in run.input_partitions)
+        if not nearby and not traced and not marks.any_on_a_range(db, start, event.at):
             return Effect()  # no other risk is inherited, so the rest of the graph has nothing to add
         terrain = around(db, self.config, run, flows, start)
         failed = any(m.job == run.job and m.kind is MarkKind.FAILED and m.stood_at(start) for m in terrain.marks)

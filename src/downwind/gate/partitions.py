@@ -16,7 +16,12 @@ _CLOCK_CHANGES = timedelta(hours=2)
 
 def find_input(inputs: Iterable[InputPartitions], *datasets: Dataset | None) -> InputPartitions | None:
     """Return the entry for any of these datasets, or None if the run reads the same partition as its own."""
-    return next((entry for entry in inputs if entry.dataset in datasets), None)
+    return next((entry for entry in inputs if entry.dataset in datasets and not entry.indirect), None)
+
+
+def find_indirect_input(inputs: Iterable[InputPartitions], dataset: Dataset) -> InputPartitions | None:
+    """Return the partitions of a dataset further up that the run's inputs are built from, if its host has said."""
+    return next((entry for entry in inputs if entry.dataset == dataset and entry.indirect), None)
 
 
 def reads_partition(entry: InputPartitions, marked: Partition | None) -> bool:

@@ -7,8 +7,8 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from downwind.config.settings import Config, matches_dataset
-from downwind.gate.partitions import find_input, reads_partition, shift_to_reader
-from downwind.gate.spread import Reach, Spread
+from downwind.gate.partitions import find_indirect_input, find_input, reads_partition, shift_to_reader
+from downwind.gate.spread import Reach, Spread, Unmapped
 from downwind.graph.subgraph import Partitioning, Place, Subgraph, carry, misnamed, only_emptied
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, STAR, Flow, WriteMode
@@ -125,7 +125,7 @@ class Terrain:
                 if item.flow.mode is WriteMode.VIEW:
                     yield from filter(self._goes_on, self._cross(reach, item, None))
                 elif item.job != asker.job:
-                    yield from filter(self._goes_on, self._missing_ranges(reach, item))
+                    yield from filter(self._goes_on, self._missing_partitions(reach, item, asker))
             if self._only_keeps_books(asker.job, reach.dataset):
                 return
             for item in own.readers[reach.dataset]:
@@ -145,11 +145,22 @@ class Terrain:
                     found.outputs.extend((mark, output) for output in outputs)
         return found
 
-    def _missing_ranges(self, reach: Reach, item: JobFlow) -> list[Reach]:
-        """Return the ranges of time that another job could not have built from a marked range, each as a warning."""
-        outputs = self._cross_job(reach, item) if isinstance(reach.partition, Range) else []
-        ranges = (output for output in outputs if isinstance(output.partition, Range))
-        return [output._replace(excuse=output.excuse or Excuse.AT_RISK) for output in ranges]
+    def _missing_partitions(self, reach: Reach, item: JobFlow, asker: Asker) -> list[Reach]:
+        """Return the partitions that another job could not have built from a marked one, each as a warning.
+
+        They are ranges of time, unless the asking run's host has traced which partitions it is built from.
+        """
+        traced = {entry.dataset for entry in asker.inputs or () if entry.indirect}
+
+        def is_followed(each: Reach) -> bool:
+            if each.unmapped:
+                return each.unmapped.dataset in traced
+            return isinstance(each.partition, Range) or (bool(traced) and each.partition is not None)
+
+        return [
+            output._replace(excuse=Excuse.AT_RISK) if output.excuse in (None, Excuse.UNKNOWN_PARTITIONS) else output
+            for output in filter(is_followed, self._cross_job(reach, item) if is_followed(reach) else [])
+        ]
 
     def _arrivals(self, asker: Asker) -> Iterator[Arrival]:
         repairs: dict[int, bool] = {}
@@ -233,6 +244,12 @@ class Terrain:
     def _enter(self, reach: Reach, flow: Flow, asker: Asker) -> list[Reach]:
         """Go through one flow of the asking run. The result is empty if the run reads none of the marked rows."""
         item = JobFlow(asker.job, "", flow)
+        if (unmapped := reach.unmapped) and (traced := find_indirect_input(asker.inputs or (), unmapped.dataset)):
+            if not reads_partition(traced, unmapped.partition):
+                return []
+            if reach.excuse is Excuse.UNKNOWN_PARTITIONS:
+                is_old_hole = unmapped.old_hole and traced.partitions is None
+                reach = reach._replace(excuse=Excuse.OLD_HOLE if is_old_hole else None)
         if asker.inputs is None and asker.partition is not None:
             outputs = self._cross_job(reach, item, asker.partition)
             return [output for output in outputs if meet(output.partition, asker.partition)]
@@ -259,7 +276,8 @@ class Terrain:
         if reach.shifts < _MOST_SHIFTS and (shifted := shift_to_reader(reach.partition, entry, latest.latest)):
             return self._cross(reach._replace(partition=shifted, shifts=reach.shifts + 1), item, like)
         # Only the host knows which other partitions read the marked one, and it says so as each is about to run.
-        guess = reach._replace(partition=None, excuse=reach.excuse or Excuse.UNKNOWN_PARTITIONS)
+        unmapped = Unmapped(entry.dataset, reach.partition, reach.old_hole)
+        guess = reach._replace(partition=None, excuse=reach.excuse or Excuse.UNKNOWN_PARTITIONS, unmapped=unmapped)
         if reads_partition(entry, reach.partition):
             known = self._cross(reach._replace(partition=latest.latest), item, like)
             return known + (self._cross(guess, item, None) if latest.latest else [])
@@ -274,18 +292,20 @@ class Terrain:
         if flow.positional and self._misnamed(flow):
             columns = WHOLE
         partition, excuse, view = reach.partition, reach.excuse, flow.mode is WriteMode.VIEW
+        # Another excuse takes the place of unknown partitions, since it still holds once they are known.
+        lasting = None if excuse is Excuse.UNKNOWN_PARTITIONS else excuse
         for key in self.settings(item.job).soft if self._any_soft else ():
             if matches_dataset(key, reach.dataset) or (reach.showing and matches_dataset(key, reach.showing)):
-                excuse = excuse or Excuse.SOFT
+                excuse = lasting = lasting or Excuse.SOFT
         if self._only_keeps_books(item.job, reach.dataset):
-            excuse = excuse or Excuse.BOOKKEEPING
+            excuse = lasting or Excuse.BOOKKEEPING
         if not view and type(partition) is not type(like):
             excuse = excuse or (Excuse.OLD_HOLE if like is None and reach.old_hole else None)
             partition = None
         hole, showing = reach.old_hole and partition is not None, (reach.showing or reach.dataset) if view else None
         at_risk = reach.at_risk or not view
         return [
-            Reach(flow.target, column, partition, excuse, hole, at_risk, showing, reach.shifts)
+            Reach(flow.target, column, partition, excuse, hole, at_risk, showing, reach.shifts, reach.unmapped)
             for column in sorted(columns)
         ]
 

@@ -11,6 +11,14 @@ from downwind.model.incident import Excuse, Mark
 from downwind.model.partition import Partition
 
 
+class Unmapped(NamedTuple):
+    """A marked partition that went into a job whose partition mapping only the host can follow."""
+
+    dataset: Dataset
+    partition: Partition
+    old_hole: bool
+
+
 class Reach(NamedTuple):
     """A place that marks have got to, and the state that they are in there."""
 
@@ -22,6 +30,7 @@ class Reach(NamedTuple):
     at_risk: bool = False
     showing: Dataset | None = None  # on a view, the table that the marks came from
     shifts: int = 0  # how many jobs on the way have moved the partition by an offset
+    unmapped: Unmapped | None = None
 
 
 class Spread:

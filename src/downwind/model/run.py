@@ -65,6 +65,7 @@ class InputPartitions(NamedTuple):
     partitions: tuple[Partition, ...] | None  # None means all of them
     sliding: bool = False  # every run reads one window at this same offset from its own
     overlapping: bool = False  # every run reads the windows that overlap its own, which may be longer than its own
+    indirect: bool = False  # the run's inputs are built from these partitions, through one or more other jobs
 
 
 class Fault(NamedTuple):

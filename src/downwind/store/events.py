@@ -136,7 +136,7 @@ def input_partitions_of(detail: Mapping[str, Any]) -> tuple[InputPartitions, ...
 
 def _encode_input(entry: InputPartitions) -> list[object]:
     keys = None if entry.partitions is None else list(map(str, entry.partitions))
-    return [entry.dataset, keys, entry.sliding, entry.overlapping]
+    return [entry.dataset, keys, entry.sliding, entry.overlapping, entry.indirect]
 
 
 def since(db: Connection, start: datetime, job_ids: Collection[int] | None = None) -> list[Event]:
