@@ -64,6 +64,7 @@ class Stage:
         patch.chdir(folder)
         patch.setenv("HOME", str(folder))
         patch.setenv("DOWNWIND_ACTOR", "ana")
+        patch.setenv("DOWNWIND_DIGEST_KEY", "the same in every scene, which share a store")
         # Every module has `now` under a name of its own, so it is the function's body that is replaced.
         patch.setattr(moment, "_read_clock", self._read_clock, raising=False)
         patch.setattr(moment.now, "__code__", (lambda: _read_clock()).__code__)  # noqa: F821, PLW0108
