@@ -6,14 +6,17 @@ import pytest
 from tests.store.answers import open_host
 
 import downwind
+from downwind.capture.notebook import Notebook
 from downwind.client import exploring
 from downwind.client.assembly import Activity, Statement
 from downwind.client.declaring import Declaration, declare
 from downwind.exchange.openlineage.receiving import receive
 from downwind.model.dataset import Dataset
 from downwind.model.flow import Warehouse
-from downwind.model.run import Job
+from downwind.model.moment import now
+from downwind.model.run import Job, Run, Status
 from downwind.model.wildcards import matches
+from downwind.store import gaps
 
 CONFIG = {"datasets": {"src.gauges": {"columns": {"mm": {"tags": ["pii"]}}}}}
 
@@ -82,6 +85,24 @@ def test_a_table_reaches_only_the_wildcards_that_match_it(client):
     run(client, "north", build("d.g_north", "src.gauges"), status="failed")
     jobs = "all", "year", "day", "named_day", "named_all"
     assert [job for job in jobs if client.check(job).action == "block"] == ["all", "named_all"]
+
+
+def test_a_days_table_is_no_wildcard_where_a_host_or_a_driver_names_it(store, client):
+    host, notebook = open_host(store), Notebook()
+    notebook.touched(Dataset("bigquery", "d.g_20260301"), written=False)
+    sql = (Statement(Warehouse("bigquery", "bigquery"), build("mart.a", "d.g_20260301")),)
+    seen = Activity(reads=frozenset(notebook.reads)), Activity(sql, frozenset({Dataset("bigquery", "d.g_*")}))
+    for activity in seen:
+        host.record([Run("day", Status.RUNNING, now(), flows=host.assemble(activity).flows)])
+    run(client, "north", build("d.g_north", "src.gauges"), status="failed")
+    assert client.check("day").action == "proceed"
+
+
+def test_only_a_wildcard_that_matches_nothing_is_a_gap(store, client):
+    run(client, "north", writes=["d.g_north"])
+    run(client, "report", reads=["d.g_*", "d.typo_*"])
+    with open_host(store).read() as db:
+        assert [each.name for each in gaps.unwritten(db)] == ["d.typo_*"]
 
 
 def test_a_first_run_is_held_through_a_wildcard_that_the_store_has_not_seen(client):

@@ -88,11 +88,13 @@ class Notebook(Generic[Origin]):
         return tuple(found)
 
     def touched(self, dataset: Dataset, *, written: bool) -> None:
-        known, undated = self.writes if written else self.reads, dataset.undated()
+        known, name = self.writes if written else self.reads, dataset.undated()
+        if not written and dataset.namespace == "bigquery":
+            name = dataset  # Without its date, one day's table would pass for a wildcard.
         if len(known) < MAX_DATASETS:
-            known.add(undated)
+            known.add(name)
         else:
-            self.overflowed |= undated not in known
+            self.overflowed |= name not in known
 
 
 def _shape(sql: str) -> str:

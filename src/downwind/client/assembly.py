@@ -83,7 +83,8 @@ def assemble(
         problems += found.problems
     if frames := {frame for frame in activity.frames - {flow.target for flow in flows} if not columns_of(frame)}:
         flows = _from_frames(flows, frames)
-    wildcards = {name for flow in flows for name in flow.wildcards} | activity.reads | activity.checks
+    only_named = (activity.reads | activity.checks) - {source for flow in flows for source in flow.sources}
+    wildcards = only_named | {name for flow in flows for name in flow.wildcards}
     distinct = tuple(dict.fromkeys(noting_wildcards(_with_names(_with_true_modes(flows), activity), wildcards)))
     if digests:
         sent = [(composed(each.sql), each.warehouse.dialect) for each in activity.statements]

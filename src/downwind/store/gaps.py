@@ -12,9 +12,11 @@ from sqlalchemy import ColumnElement, Connection, Text, cast, distinct, func, or
 from downwind.model.dataset import Dataset, leaf_of_key, parse_dataset
 from downwind.model.flow import DELEGATED, NO_SQL, WriteMode
 from downwind.model.run import Status
+from downwind.store import catalog
 from downwind.store.queries import AMONG, among, stands
-from downwind.store.tables.core import datasets, edges, events, flows, jobs, sources, sources_of_flows, spans
+from downwind.store.tables.core import datasets, edges, events, flows, jobs, sources, sources_of_flows, spans, wildcards
 from downwind.store.tables.governance import declarations
+from downwind.store.wildcards import matching_tables
 
 MOST = 5000
 MOST_STEPS = 300_000
@@ -74,12 +76,15 @@ def unfollowed(db: Connection) -> list[tuple[str, str]]:
 
 
 def unwritten(db: Connection) -> dict[Dataset, int]:
-    """The datasets that are read and that nothing fills, with their ids."""
+    """The datasets that are read and that nothing fills, with their ids. A wildcard counts if it matches nothing."""
     read = (
         select(flows.c.id).select_from(sources_of_flows).where(sources.c.dataset_id == datasets.c.id, _STANDS).exists()
     )
     query = _NAMES.add_columns(datasets.c.id).where(~_IS_FILLED, read, ~datasets.c.namespace.contains("://memory/"))
-    return {Dataset(*name): id_ for *name, id_ in db.execute(query.order_by(datasets.c.id).limit(MOST))}
+    found = {Dataset(*name): id_ for *name, id_ in db.execute(query.order_by(datasets.c.id).limit(MOST))}
+    read_as_wildcard = catalog.datasets_by_id(db, db.scalars(select(wildcards.c.dataset_id).distinct())).values()
+    matched = {each for each in read_as_wildcard if each in found and matching_tables(db, [each]) - {each}}
+    return {dataset: id_ for dataset, id_ in found.items() if dataset not in matched}
 
 
 def first_readers(db: Connection, ids: Iterable[int]) -> dict[int, tuple[str, int]]:
