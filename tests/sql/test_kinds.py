@@ -43,7 +43,8 @@ HARMLESS = {
         DISABLE TRIGGER g ON t; CREATE PARTITION FUNCTION f (INT) AS RANGE FOR VALUES (1); DROP PROC p; COMMIT TRAN""",
     "mysql": """SET NAMES utf8; LOCK TABLES t WRITE; UNLOCK TABLES; FLUSH TABLES; OPTIMIZE TABLE t; RENAME USER a TO b;
         ALTER TABLE t DISABLE KEYS; ALTER TABLE t ADD INDEX i (a), ALGORITHM = INPLACE, LOCK = NONE; DROP EVENT e;
-        ALTER TABLE t ENGINE = InnoDB; CREATE DATABASE d DEFAULT CHARACTER SET utf8; CHECKSUM TABLE t""",
+        ALTER TABLE t ENGINE = InnoDB; CREATE DATABASE d DEFAULT CHARACTER SET utf8; CHECKSUM TABLE t;
+        DROP TEMPORARY TABLE IF EXISTS w""",
     "oracle": """ALTER SESSION ENABLE PARALLEL DML; DROP MATERIALIZED VIEW LOG ON t; CREATE MATERIALIZED VIEW LOG ON t;
         ALTER TABLE t NOLOGGING; ALTER PACKAGE k COMPILE BODY; BEGIN DBMS_STATS.GATHER_TABLE_STATS('a', 't'); END""",
     "duckdb": "INSTALL httpfs; LOAD httpfs; PRAGMA threads = 2; CREATE SECRET (TYPE s3); FORCE CHECKPOINT; DETACH d",
@@ -85,6 +86,8 @@ def tables(lineage):
         ("postgres", "SET work_mem = 1 INSERT INTO t SELECT a FROM s", "s > t"),
         ("postgres", "ANALYZE s INSERT INTO t SELECT a FROM s", "s > t"),
         ("postgres", "(SELECT a INTO t FROM s)", "s > t"),
+        ("postgres", "CREATE RULE r AS ON SELECT TO v DO INSTEAD SELECT a FROM s", None),
+        ("snowflake", "CREATE DATABASE d CLONE e", ">"),
         ("snowflake", "DROP SCHEMA d", ">"),
         ("snowflake", "CREATE OR REPLACE SCHEMA d", ">"),
         ("snowflake", "CREATE SNAPSHOT SET z FOR TABLE t", ">"),
@@ -110,6 +113,10 @@ def tables(lineage):
         ("tsql", "UPDATE a SET x = b.y ^^ FROM d.t a JOIN d.s AS b ON a.k = b.k", "d.s > d.t"),
         ("tsql", "DELETE a FROM d.t AS a JOIN d.s b ON ^^", "d.s > d.t"),
         ("tsql", "DELETE FROM a FROM d.s b, d.t a WHERE ^^", "d.s > d.t"),
+        ("tsql", "UPDATE [a] SET x = ^^ FROM [d].[t] [a] WITH (NOLOCK)", "> d.t"),
+        ("postgres", "DELETE FROM t WHERE ^^ IN (SELECT a FROM s t)", "s > t"),
+        ("postgres", "INSERT INTO t SELECT ^^ FROM (SELECT a FROM s) s", "s > t"),
+        ("bigquery", "INSERT d.t SELECT ^^, count(*) AS d FROM d.s", "d.s > d.t"),
         ("tsql", "WITH c AS (SELECT ^^ FROM t) DELETE FROM c", "> t"),
         ("mysql", "UPDATE LOW_PRIORITY s a JOIN t b ON ^^ SET b.x = a.y", "s > t"),
         ("mysql", "DELETE a, b FROM t a JOIN u b JOIN s ON ^^", "s > t u"),
@@ -152,7 +159,18 @@ def test_these_statements_and_clauses_are_followed(dialect, sql, expected):
     assert (", ".join(f"{edge.source} {edge.target}" for edge in lineage.edges), lineage.problems) == (expected, ())
 
 
-EVERY_ROW = ["TRUE", "1=1", "(1 = 1)", "1", "'a' = 'a'", "NOT FALSE", "1 <> 0", "2 > 1 AND true", "a = 2 OR 1 = 1"]
+EVERY_ROW = [
+    "TRUE",
+    "1=1",
+    "(1 = 1)",
+    "1",
+    "'a' = 'a'",
+    "NOT FALSE",
+    "1 IS NOT NULL",
+    "1 <> 0",
+    "2 > 1 AND true",
+    "a = 2 OR 1 = 1",
+]
 SOME_ROWS = [
     "FALSE",
     "1=0",
@@ -161,6 +179,8 @@ SOME_ROWS = [
     "a = a",
     "'a' = 'b'",
     "NULL",
+    "1 IS NULL",
+    "a IS NOT NULL",
     "1 = 1 + a",
     "NOT 1 = 1",
     "TRUE LIMIT 5",
@@ -182,6 +202,7 @@ def test_a_query_log_tells_a_delete_of_every_row_from_one_of_none():
 @pytest.mark.parametrize(
     ("dialect", "sql", "mode"),
     [
+        ("snowflake", "INSERT OVERWRITE ALL INTO t SELECT a FROM s", "replace"),
         ("tsql", "DELETE t WHERE 1 = 1", "empty"),
         ("clickhouse", "ALTER TABLE t DELETE WHERE 1", "empty"),
         ("postgres", "DELETE FROM t USING s WHERE TRUE", "merge"),
@@ -209,3 +230,13 @@ def test_truncate_cascade_is_followed_and_reported():
 def test_a_guarded_create_that_is_not_understood_is_reported_and_writes_no_rows():
     lineage = analyze_sql("CREATE TABLE IF NOT EXISTS t (a Int8) ENGINE = Distributed(c, d, s)", dialect="clickhouse")
     assert lineage.problems and not any(flow.fills for flow in lineage.flows)
+
+
+def test_a_column_may_have_the_name_of_another_kind_of_action():
+    sql = "CREATE TABLE t (a int, key int); ALTER TABLE t ADD COLUMN tag point, ADD search varchar(9), DROP key"
+    lineage = analyze_sql(sql, dialect="postgres")
+    assert ([list(columns) for columns in lineage.schemas.values()], lineage.problems) == ([["a", "tag", "search"]], ())
+
+
+def test_refreshing_a_streaming_table_without_a_query_does_not_empty_it():
+    assert analyze_sql("CREATE OR REFRESH STREAMING TABLE t", dialect="databricks").flows == ()

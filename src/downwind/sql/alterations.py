@@ -17,10 +17,15 @@ from downwind.sql.parsing import UnfollowedError
 from downwind.sql.statement import Statement
 from downwind.sql.text import NAME, PART, STRING, bracketed, pattern, split_list
 
+_TYPE = r"(?:(?:big|small|tiny)?int(?:eger)?|n?(?:var)?char|text|string|numeric|decimal|date|timestamp|boolean|jsonb?)"
+# These words start another kind of action, unless COLUMN comes before them or a type after them.
 _NOT_A_COLUMN = (
+    rf"(?:(?<=column\s)|(?=(?:tag|key|search|period|feature|ttl) {_TYPE}"
+    r"(?: ?\([\d\s,]+\))?(?:$| (?:not|null|default)\b))"
+    r"|(?=(?:tag|key|period|search)$)|"
     r"(?!(?:constraint|primary|foreign|unique|index|key|check|(?:if (?:not )?exists )?partition|row access|search|tag"
     r"|clustering|projection|period|all row|default|fulltext|spatial|feature|data metric|subpartition|row filter"
-    r"|system versioning|supplemental log|(?:compound )?sortkey|distkey|diststyle|order by|setting|ttl)\b)"
+    r"|system versioning|supplemental log|(?:compound )?sortkey|distkey|diststyle|order by|setting|ttl)\b))"
 )
 
 

@@ -46,7 +46,7 @@ def define(statement: Statement, found: re.Match[str]) -> None:
     routine.table = statement.dataset(header.table) if header.table else None
     namesakes = session.routines.setdefault(name[-1], [])
     namesakes[:] = [routine, *(other for other in namesakes if not _replaces(routine, other))]
-    if header.kind == "rule" and step.body is None:
+    if header.kind == "rule" and not (step.body and header.events):
         raise UnfollowedError("it defines a rule that changes what other statements do")
     if step.body and (session.uncalled_routines or step.is_unclosed):
         written = len(session.entries)

@@ -52,6 +52,9 @@ def truth_of(node: exp.Expr | None) -> bool | None:
     if isinstance(node, (exp.And, exp.Or)):
         values, deciding = set(map(truth_of, node.flatten())), isinstance(node, exp.Or)
         return deciding if deciding in values else None if None in values else not deciding
+    if isinstance(node, exp.Is) and isinstance(node.expression, exp.Null):
+        is_null = isinstance(node.this, exp.Null)
+        return is_null != bool(node.args.get("negate")) if is_null or node.this.is_number else None
     if isinstance(node, (exp.EQ, exp.NEQ, exp.Is)) and not node.args.get("negate"):
         left, right = truth_of(node.this), truth_of(node.expression)
         return None if left is None or right is None else (left == right) != isinstance(node, exp.NEQ)
@@ -135,6 +138,8 @@ def _multiple_inserts(node: exp.Expr, scope: Scope) -> Relation:
     statement, source = scope.statement, node.args["source"]
     relation = scope.query(source) if node.args.get("kind") else None
     conditions, shared = Rows(), list(statement.sources)
+    targets = [insert.this.find(exp.Table) for insert in node.find_all(exp.Insert)]
+    overwrites = statement.lowered.startswith("insert overwrite") and len(set(targets)) == len(targets)
     for branch in node.expressions:
         if relation is None:  # Hive's FROM ... INSERT ... SELECT ... INSERT ... SELECT
             statement.sources = list(shared)
@@ -147,6 +152,7 @@ def _multiple_inserts(node: exp.Expr, scope: Scope) -> Relation:
             conditions = Rows(conditions)  # a later branch may get only the rows that earlier ones left
             conditions.add(EdgeKind.FILTER, value_of(branch.expression, inner))
         values = inner.query(branch.this.expression) if branch.this.expression else relation
+        branch.this.set("overwrite", overwrites)
         _insert_from(branch.this, Relation(values.items, Rows(relation.rows, values.rows, conditions)), scope.child())
     return Relation([])
 

@@ -9,6 +9,7 @@ from downwind.model.dataset import Dataset
 from downwind.model.flow import STAR, WriteMode
 from downwind.sql.dialects import MYSQL, SPARK
 from downwind.sql.embedded import query
+from downwind.sql.ledger import TEMPORARY
 from downwind.sql.origins import CONSTANT, Value
 from downwind.sql.parsing import UnfollowedError
 from downwind.sql.relations import Item, Relation
@@ -120,7 +121,8 @@ def create(statement: Statement, found: re.Match[str]) -> None:
             raise UnfollowedError(_UNREAD)
         if _UNREAD_SOURCE.search(flatten(options)):
             statement.doubt(_UNREAD)
-        _create_empty(statement, target, columns | _more_columns(statement, options, columns), bool(found["lazily"]))
+        keeps_rows = bool(found["lazily"]) or "refresh" in words
+        _create_empty(statement, target, columns | _more_columns(statement, options, columns), keeps_rows)
     else:
         fill(statement, target, mode, relation, columns, lazily=bool(found["lazily"]))
 
@@ -227,7 +229,10 @@ def _listed(statement: Statement, masked: str) -> list[Dataset]:
 
 
 def drop(statement: Statement, found: re.Match[str]) -> None:
+    only_temporary = pattern(r"drop temporary\b").match(statement.text)
     for target in _listed(statement, found["names"]):
+        if only_temporary and target.namespace != TEMPORARY:
+            continue
         statement.write(target, WriteMode.EMPTY).drops = True
         statement.session.learn(target, None, certain=True)
         if statement.certain:

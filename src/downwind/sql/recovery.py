@@ -74,7 +74,7 @@ def write_opaquely(statement: Statement, masked: str, relation: Relation) -> Non
 
 def _names_written(statement: Statement, masked: str) -> Iterator[tuple[str, re.Match[str]]]:
     """Yield the tables that the text seems to change. An alias or a CTE is replaced by the tables behind it."""
-    aliases, ctes = _aliases(masked), {name.lower() for name in _CTE.findall(masked)}
+    aliases, ctes = _aliases(statement, flatten(masked)), {_key(statement, name) for name in _CTE.findall(masked)}
     for found in _TARGET.finditer(masked):
         name, is_event = found["name"], _NO_TARGET_AFTER.search(masked, max(found.start() - 9, 0), found.start())
         if name.lower() in _KEYWORDS or (is_event and not (found["defines"] or "into" in found[0].lower())):
@@ -88,10 +88,10 @@ def _names_written(statement: Statement, masked: str) -> Iterator[tuple[str, re.
             columns = pattern(rf"(?:^|,) ?({NAME}) ?=").findall(joined[1].strip())
             names = [column.rpartition(".")[0] or name for column in columns] or names
         for each in names:
-            key = each.lower().removesuffix(".*")
+            key = _key(statement, each)
             behind = aliases.get(key, each) if found["changes"] else each
-            if behind == "" or (behind.lower() in ctes and statement.dialect in (*TSQL, None)):
-                yield from ((table, found) for table in _names_read(masked) if table.lower() not in ctes | {key})
+            if behind == "" or (_key(statement, behind) in ctes and statement.dialect in (*TSQL, None)):
+                yield from ((table, found) for table in _names_read(masked) if _key(statement, table) not in ctes)
             else:
                 yield behind, found
 
@@ -100,12 +100,17 @@ def _is_variable(statement: Statement, name: str) -> bool:
     return name.lower() == "strict" or name.lower().lstrip("@") in statement.session.variables
 
 
-def _aliases(masked: str) -> dict[str, str]:
+def _key(statement: Statement, name: str) -> str:
+    """Return a name without its quotes, in lower case."""
+    return ".".join(part for part, _ in statement.script.split_name(name)).lower()
+
+
+def _aliases(statement: Statement, masked: str) -> dict[str, str]:
     """Return the table for each alias, in lower case. A subquery's alias has an empty name."""
     found = pattern(rf"(?:(?:\b(?:from|join|using|update) |, ?)({NAME}) |\) ?)(?:as )?(?=({PART}))").findall(masked)
-    aliases = {alias.lower(): "" for table, alias in found if not table}
+    aliases = {_key(statement, alias): "" for table, alias in found if not table}
     tables = set(_names_read(masked))
-    return aliases | {alias.lower(): table for table, alias in found if table in tables}
+    return aliases | {_key(statement, alias): table for table, alias in found if table in tables}
 
 
 def recover_query(statement: Statement, masked: str, reason: str) -> Relation:
@@ -114,16 +119,17 @@ def recover_query(statement: Statement, masked: str, reason: str) -> Relation:
     masked = statement.script.before_stray_quote(masked)
     for reading in statement.variables_in(masked):
         statement.recall(reading)
-    ctes = {name.lower() for name in _CTE.findall(masked)}
-    aliases = {alias for alias, table in _aliases(masked).items() if table.lower() != alias}
-    nests = statement.dialect in ("bigquery", "redshift")  # `FROM t AS a, a.items` reads a column of t
+    ctes = {_key(statement, name) for name in _CTE.findall(masked)}
+    # In these dialects, `FROM t AS a, a.items` reads a column of t.
+    aliases = _aliases(statement, masked) if statement.dialect in ("bigquery", "redshift") else {}
     for name in dict.fromkeys(_names_read(masked)):
-        if name.lower() in aliases or (nests and name.lower().partition(".")[0] in aliases):
+        first, _, rest = _key(statement, name).partition(".")
+        if rest and aliases.get(first, name) not in ("", name):
             continue
         if name[0] == "'":
             if statement.dialect == "duckdb" or "/" in statement.script.content(name):
                 statement.sources += filter(None, [_dataset(statement, name)])
-        elif name.lower() not in ctes and not statement.session.is_catalog(statement.script.parts(name)):
+        elif _key(statement, name) not in ctes and not statement.session.is_catalog(statement.script.parts(name)):
             statement.sources += filter(None, [_dataset(statement, name)])
     return Relation([(STAR, frozenset(Origin(Column(source, STAR), COMPUTED) for source in statement.sources))])
 
@@ -163,7 +169,11 @@ def _names_read(masked: str) -> Iterator[str]:
             levels.append("call" if previous in _FROM_IN_CALL else "from" if expecting else "")
         elif word == ")":
             levels, expecting = levels if len(levels) == 1 else levels[:-1], False
-        elif (word == "using" and not joins_with_using) or (word == "apply" and previous not in ("cross", "outer")):
+        elif (
+            (word == "using" and not joins_with_using)
+            or (word == "apply" and previous not in ("cross", "outer"))
+            or (word == "clone" and not pattern(r"\btable\b").search(masked, 0, found.start()))
+        ):
             expecting = False
         elif word == "," or word in _OPENS_LIST or (updates_a_join and not found.start()):
             if word != "," and levels[-1] != "call" and previous not in ("distinct", "delete"):
