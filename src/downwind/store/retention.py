@@ -39,7 +39,17 @@ KEPT = {
         *("contracts", "contracted"),
     ),
     "while they hold, since they have no past": (
-        *("aliases", "assets", "awaited", "breaches", "consumers", "dbt_jobs", "declarations", "foreign_keys"),
+        *(
+            "aliases",
+            "assets",
+            "awaited",
+            "wildcards",
+            "breaches",
+            "consumers",
+            "dbt_jobs",
+            "declarations",
+            "foreign_keys",
+        ),
         *("labelled", "leases", "settings", "synced_tags", "told"),
     ),
 }
