@@ -36,20 +36,10 @@ KEPT = {
     # A table keeps the labels of whatever once fed it, and of columns that its sources have since lost.
     "always, since labels depend on their past": (
         *("datasets", "jobs", "flows", "sources", "edges", "spans", "links", "schema_versions"),
-        *("contracts", "contracted"),
+        *("contracts", "contracted", "wildcards"),
     ),
     "while they hold, since they have no past": (
-        *(
-            "aliases",
-            "assets",
-            "awaited",
-            "wildcards",
-            "breaches",
-            "consumers",
-            "dbt_jobs",
-            "declarations",
-            "foreign_keys",
-        ),
+        *("aliases", "assets", "awaited", "breaches", "consumers", "dbt_jobs", "declarations", "foreign_keys"),
         *("labelled", "leases", "settings", "synced_tags", "told"),
     ),
 }
