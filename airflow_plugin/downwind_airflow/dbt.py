@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from downwind.client.hosting import Host
@@ -45,6 +46,8 @@ class Dbt:
         self._host, self._task, self._run = host, task, run
         self._found: list[tuple[Command, Results]] = []
         self._builds: list[Build] = []
+        self._copies: list[tuple[Path, list[Command]]] = []
+        self._undo = ExitStack()
 
     def forecast(self, warehouses: Warehouses) -> tuple[Flow, ...]:
         """What the task will read and write, until it has been seen to run."""
@@ -62,7 +65,7 @@ class Dbt:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        with ExitStack() as undo:
+        with self._undo as undo:
             if is_cosmos(self._task):
                 for name in _COSMOS_RUNS:
                     undo.enter_context(internals.wrapped(self._task, name, self._around))
@@ -106,6 +109,8 @@ class Dbt:
                             from downwind.exchange.dbt.hosting import watching
 
                             stack.enter_context(watching(commands, self._found))
+                            if not is_cosmos(self._task):  # Cosmos runs each task in its own copy of the project
+                                kwargs["env"] = self._with_copies(commands, kwargs.get("env"))
                     return original(*args, **kwargs)
             finally:
                 # Cosmos is about to delete its copy of the project, and the profile that it made.
@@ -115,8 +120,19 @@ class Dbt:
 
         return run
 
+    def _with_copies(self, commands: list[Command], environment: Mapping[str, str] | None) -> dict[str, str]:
+        from downwind.exchange.dbt.copies import with_copying_plugin
+
+        folder = Path(self._undo.enter_context(TemporaryDirectory(prefix="downwind-dbt-", ignore_cleanup_errors=True)))
+        self._copies.append((folder, commands))
+        return with_copying_plugin(os.environ if environment is None else environment, folder)
+
     def _read_builds(self) -> None:
         found, self._found = self._found, []
+        while self._copies:
+            from downwind.exchange.dbt.copies import prefer_copies
+
+            found = prefer_copies(*self._copies.pop(), found)
         if found:
             from downwind.exchange.dbt.hosting import builds_of
 

@@ -1,5 +1,6 @@
 """A real dbt under a real scheduler."""
 
+import os
 import shutil
 
 import pytest
@@ -45,3 +46,18 @@ def test_a_failed_model_holds_a_later_task_and_not_its_own(make_airflow, tmp_pat
     assert airflow.client.labels("revenue_v2", column="total").tags == {"nightly"}
     assert "could not" not in said + airflow.said("nightly.build", "one")
     airflow.stop()
+
+
+def test_results_survive_another_task_that_writes_the_same_target_folder(make_airflow, tmp_path):
+    shop = Shop(tmp_path)
+    (shop.folder / "tests" / "no_ref.sql").write_text("select * from raw.orders where state = 'paid'")
+    # Whatever dbt writes to these files is gone at once, as when another task ends at the same moment.
+    (shop.folder / "target").mkdir()
+    for name in ("manifest.json", "run_results.json"):
+        (shop.folder / "target" / name).symlink_to(os.devnull)
+    airflow = make_airflow(QUIET | {"SHOP": str(shop.folder), "SHOP_DBT": str(DBT)})
+    shutil.copy(DAGS / "dbt_dags.py", airflow.dags)
+    airflow.migrate()
+    done = airflow.command("airflow", "dags", "test", "shared_target")
+    incidents = [(each.job, *map(str, each.datasets)) for each in airflow.client.incidents()]
+    assert incidents == [("dbt.shop.no_ref", "shop.raw.orders")], done.stdout[-3000:]

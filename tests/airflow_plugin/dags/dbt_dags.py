@@ -16,6 +16,9 @@ with DAG("nightly"):
     )
     build >> BashOperator(task_id="export", bash_command="true")
 
+with DAG("shared_target"):
+    BashOperator(task_id="test", cwd=SHOP, bash_command="$SHOP_DBT test --select no_ref")
+
 with DAG("dbt"):
     DbtRunLocalOperator(
         task_id="shop",

@@ -108,6 +108,26 @@ def test_a_task_that_only_tests_is_never_held(project, client):
     assert (client.check("test").action, client.check("build").action) == ("warn", "proceed")
 
 
+@pytest.mark.parametrize(
+    ("code", "parents", "blocked"),
+    [
+        ({"compiled_code": "select * from s.mart where id is null"}, [], ["mart"]),
+        ({"raw_code": "{{ config(tags=['a']) }} select * from w.s.mart"}, [], ["mart"]),
+        ({"compiled_code": "select * from w.s.stg join w.s.mart using (id)"}, ["stg"], ["mart"]),
+        ({"compiled_code": "select * from w.s.mart join public.rates using (id)"}, [], ["mart"]),
+        ({"compiled_code": "with bad as (select * from rates) select * from bad"}, [], ["public.rates"]),
+    ],
+)
+def test_a_singular_test_marks_a_table_that_it_names_without_ref(project, client, code, parents, blocked):
+    project.add("test", "singular", *parents, **code)
+    client.record("load", writes="postgres://db/w/public/rates")
+    run_task(project, "t", BUILT | {"singular": "fail"})
+    tables = ("stg", "mart", "public.rates")
+    assert [table for table in tables if client.check("r", reads=table).action == "block"] == blocked
+    run_task(project, "t", {"singular": "pass"})
+    assert state(client) == ([], [])
+
+
 def test_another_tasks_results_and_earlier_ones_are_not_taken(project):
     project.write(BUILT, select=["stg"])
     found = []

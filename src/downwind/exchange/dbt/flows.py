@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 from downwind.client.assembly import Activity, Assembled, ColumnsOf, Statement, assemble
 from downwind.exchange.dbt.manifest import Kind, Node, Project
@@ -18,6 +19,7 @@ NOT_COMPILED = "dbt has not compiled it"
 
 _PYTHON = "it is a Python model"
 _NOT_IN_SQL = "dbt lists it as a parent, and its SQL does not read it"
+_CONFIG_CALL = re.compile(r"\{\{-?\s*config\(.*?\)\s*-?\}\}", re.DOTALL)
 _PLAIN_NAME = re.compile(r"[^/'()\[\]]+")
 _MODES = {"view": WriteMode.VIEW} | dict.fromkeys(
     ("table", "seed", "external", "materialized_view", "dynamic_table"), WriteMode.REPLACE
@@ -29,7 +31,9 @@ class Tracer:
 
     def __init__(self, project: Project, place: Warehouse, columns_of: ColumnsOf) -> None:
         self.project, self._columns_of = project, columns_of
-        self._place = Warehouse(place.namespace, project.dialect or place.dialect, _usual_database(project))
+        self._place = Warehouse(
+            place.namespace, project.dialect or place.dialect, _usual_database(project), place.schema
+        )
         self._told: dict[Dataset, Mapping[str, str]] = {}
         self._datasets: dict[str, Dataset] = {}
 
@@ -44,7 +48,7 @@ class Tracer:
     def trace(self, node: Node, sql: str | None = None, *, full_refresh: bool = False) -> Assembled:
         """`sql` is what one run compiled, where that is not the manifest's."""
         if node.is_test:
-            return Assembled(self._of_test(node))
+            return Assembled(self._of_test(replace(node, sql=sql or node.sql)))
         target, mode, sql = self.dataset(node), mode_of(node, full_refresh=full_refresh), sql or node.sql
         if node.kind is Kind.SEED:
             return Assembled((Flow(target, mode),))
@@ -65,21 +69,42 @@ class Tracer:
         self._told |= {each.dataset: dict(each.columns or ()) for each in schemas}
         return Assembled(tuple(flows), schemas, found.problems)
 
-    def faults(self, test: Node, *, minor: bool) -> tuple[Fault, ...]:
-        return tuple(Fault(dataset, _columns(test), minor) for dataset in sorted(self._tested(test)))
+    def faults(self, test: Node, flows: Iterable[Flow], *, minor: bool) -> tuple[Fault, ...]:
+        """Return what a failed test found. `flows` are those that `trace` gave for it."""
+        tested = sorted(source for flow in flows if flow.tests for source in flow.sources)
+        return tuple(Fault(dataset, _columns(test), minor) for dataset in tested)
 
     def _of_test(self, test: Node) -> tuple[Flow, ...]:
         """A unit test runs on rows of its own."""
-        tested, columns = self._tested(test), _columns(test)
+        unreferenced = self._unreferenced_tables(test)
+        tested, columns = self._tested(test, unreferenced), _columns(test)
         edges = frozenset(Edge(Column(table, name), Column(RESULT, name)) for table in tested for name in columns)
-        others = self.inputs(test) - tested if test.kind is Kind.TEST else frozenset()
+        others = (self.inputs(test) | unreferenced) - tested if test.kind is Kind.TEST else frozenset()
         flows = Flow(RESULT, sources=tested, edges=edges, tests=True), Flow(RESULT, sources=others, opaque=NO_SQL)
         return tuple(flow for flow in flows if flow.sources)
 
-    def _tested(self, test: Node) -> frozenset[Dataset]:
-        """The node that it is defined on, or else the most downstream that it reads. An ephemeral one has no table."""
+    def _unreferenced_tables(self, test: Node) -> frozenset[Dataset]:
+        """Return the tables that a singular test's SQL names without `ref` or `source`."""
+        sql = test.sql or ("" if "{" in (code := _CONFIG_CALL.sub("", test.raw)) else code)
+        if test.kind is not Kind.TEST or test.attached or test.test or not sql:
+            return frozenset()
+        return frozenset(source for flow in self._assemble(sql).flows for source in flow.sources) - self.inputs(test)
+
+    @cached_property
+    def _node_ids(self) -> dict[Dataset, str]:
+        """Each table's node. A table that is both a source and a model is taken for the model."""
+        nodes = sorted(self.project.nodes.values(), key=lambda node: bool(node.job))
+        return {self.dataset(node): node.id for node in nodes if node.relation}
+
+    def _tested(self, test: Node, unreferenced: frozenset[Dataset]) -> frozenset[Dataset]:
+        """Return the table that a test is defined on, or else the most downstream of those that it reads.
+
+        Tables from outside the project count only if it reads no others. An ephemeral model has no table.
+        """
         project = self.project
-        own = (test.attached,) if test.attached else test.parents
+        named = (self._node_ids[table] for table in unreferenced if table in self._node_ids)
+        if not (own := (test.attached,) if test.attached else (*test.parents, *named)):
+            return unreferenced
         ids = set(own) - project.ancestors(own) if len(own) > 1 else own
         nodes = (project.nodes[id_] for id_ in ids if id_ in project.nodes and test.kind is Kind.TEST)
         return frozenset(self.dataset(node) for node in nodes if node.relation)

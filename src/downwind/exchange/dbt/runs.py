@@ -65,7 +65,7 @@ def _runs(
         rows = (RowCount(tracer.dataset(node), result.rows),) if counted and result.rows is not None else ()
         yield NodeRun(node, replace(run, status=Status.SUCCESS, flows=flows, schemas=found.schemas, rows=rows), flows)
     elif status in ("fail", "warn") and node.is_test:
-        faults = tracer.faults(node, minor=status == "warn")
+        faults = tracer.faults(node, flows, minor=status == "warn")
         yield NodeRun(node, replace(run, flows=flows, faults=faults), flows, status == "fail")
     elif status == "partial success":
         yield NodeRun(node, replace(run, flows=flows, faults=()), flows, stops=True)
@@ -83,4 +83,6 @@ def _causes(project: Project, node: Node, failed: list[Node]) -> list[Node]:
     """The failed models above it, and the failed tests of those. With --fail-fast, any failure stops it."""
     above = project.ancestors([node.id]) | {node.id}
     failed = [each for each in failed if each.job]
-    return [each for each in failed if (set(each.parents) if each.is_test else {each.id}) <= above] or failed[:1]
+    # dbt skips nothing for a test that has no parents.
+    stopping = (each for each in failed if each.parents or not each.is_test)
+    return [each for each in stopping if (set(each.parents) if each.is_test else {each.id}) <= above] or failed[:1]
