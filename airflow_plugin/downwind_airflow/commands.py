@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 
 from downwind import extras
 from downwind.errors import HostError, StoreError
+from downwind_airflow.private_names import why_off
 
 if TYPE_CHECKING:
     from downwind.client.declaring import Declaration
@@ -56,6 +57,8 @@ def reconcile(host: Host) -> bool:
     from sqlalchemy.exc import SQLAlchemyError
 
     from downwind.client.hosting import Host
+
+    _require_private_names()
     from downwind_airflow import reconciling, settings
 
     try:
@@ -77,8 +80,10 @@ def diagnose(host: Host) -> Iterator[Symptom]:
     name = f"Airflow {airflow.__version__}"
     if not any(plugin["name"] == "downwind" for plugin in get_plugin_info()):
         yield Symptom(Level.PROBLEM, "airflow", f"{name} does not load the plugin.", "Install Downwind beside it.")
+    elif why := why_off(in_server=True):
+        yield Symptom(Level.PROBLEM, "airflow", why)
     elif missing := internals.verify():
-        message = f"{name} has moved {', '.join(missing)}. Tasks run unharmed, but may not be gated or recorded."
+        message = f"A provider has moved {', '.join(missing)}. Tasks run unharmed, but less of their lineage is seen."
         yield Symptom(Level.PROBLEM, "airflow", message, "Upgrade Downwind.")
     else:
         yield Symptom(Level.OK, "airflow", f"{name} loads the plugin, and has all that it uses.")
@@ -104,6 +109,7 @@ def scan(root: Path, fallback: Warehouse, unread: list[str], notes: list[str]) -
             os.environ["AIRFLOW_HOME"] = scratch
         _quieten()
         os.environ["AIRFLOW__CORE__LOAD_EXAMPLES"] = "False"
+        _require_private_names()
         from downwind_airflow import scanning
 
         return scanning.scan(root, fallback, unread, notes)
@@ -114,6 +120,11 @@ def demo(*, keep: bool) -> None:
     from downwind_airflow.demo.story import tell
 
     tell(keep=keep)
+
+
+def _require_private_names() -> None:
+    if why := why_off(in_server=True):
+        raise HostError(why)
 
 
 def _quieten() -> None:

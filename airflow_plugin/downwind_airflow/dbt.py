@@ -109,8 +109,9 @@ class Dbt:
                             from downwind.exchange.dbt.hosting import watching
 
                             stack.enter_context(watching(commands, self._found))
-                            if not is_cosmos(self._task):  # Cosmos runs each task in its own copy of the project
-                                kwargs["env"] = self._with_copies(commands, kwargs.get("env"))
+                            # Cosmos runs each task in its own copy of the project.
+                            if "env" in kwargs and not is_cosmos(self._task):
+                                kwargs["env"] = self._with_copies(commands, kwargs["env"])
                     return original(*args, **kwargs)
             finally:
                 # Cosmos is about to delete its copy of the project, and the profile that it made.

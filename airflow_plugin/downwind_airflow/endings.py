@@ -112,7 +112,10 @@ class _Reader:
             return []
         if status is Status.FAILED:
             with self._host.read() as db:
-                run = replace(run, interrupted=was_interrupted(db, run))
+                # All that a try reported may be in a spool on another machine, or lost with its container.
+                reported = any(is_of_try(event.run_id, run) for event in events.of_instance(db, run))
+                ran_unseen = task_instance.pid is not None and not reported
+                run = replace(run, interrupted=ran_unseen or was_interrupted(db, run))
         elif status is Status.SUCCESS and not this_try and task_instance.try_number:
             run = replace(run, started_at=task_instance.start_date)  # it inherits the marks that stood while it ran
         stamp = f"{last.id}" if this_try and last is not None else "first"

@@ -33,12 +33,15 @@ class HookFailures(threading.local):
 
     def around_statement(self, original: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(original)
-        def run_command(hook: Any, cur: Any, sql_statement: Any, *args: Any, **kwargs: Any) -> Any:
+        def run_command(*args: Any, **kwargs: Any) -> Any:
+            if len(args) < 3:  # the driver's tap is left to see a call of any other form
+                return original(*args, **kwargs)
+            hook, cur, sql_statement = args[:3]
             if cur is not self._cursor or not self._uncommitted:
                 self._cursor, self._uncommitted, self._position = cur, [], self._notebook.mark()
             self.is_running_statement = True
             try:
-                result = original(hook, cur, sql_statement, *args, **kwargs)
+                result = original(*args, **kwargs)
             except BaseException as error:
                 with suppress(Exception):
                     self._statement_failed(hook, text_of(sql_statement), error)

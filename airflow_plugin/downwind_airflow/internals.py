@@ -1,4 +1,4 @@
-"""Every private or undocumented part of Airflow that Downwind touches. `verify` says which have moved.
+"""Every private or undocumented part of Airflow that Downwind touches. `private_names` lists them.
 
 The first half serves a task's process. The second is the login and the metadata database, which only the API server
 uses: their modules are imported there, since a worker must not load them.
@@ -15,7 +15,6 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -24,31 +23,9 @@ from sqlalchemy import URL, func, or_, select, tuple_, update
 from sqlalchemy.orm import Session
 
 from downwind.capture.imports import when_imported
+from downwind_airflow import private_names
 
-_SEAMS = {
-    "airflow.sdk.execution_time.task_runner": "_execute_task RuntimeTaskInstance.get_first_reschedule_date "
-    "RuntimeTaskInstance.xcom_pull",
-    "airflow.sdk.definitions.xcom_arg": "XComArg.iter_xcom_references",
-    "airflow.sdk.definitions.mappedoperator": "MappedOperator.iter_mapped_dependencies",
-    "airflow.sdk.api.datamodels._generated": "TIRunContext.next_method TIRunContext.dag_run DagRun.partition_key",
-    "airflow.sdk.lineage": "get_hook_lineage_collector NoOpCollector.add_extra NoOpCollector.create_asset",
-    "airflow.sdk": "BaseOperator.pre_execute BaseOperator.inherits_from_empty_operator ObjectStoragePath.open "
-    "ObjectStoragePath.read_text BaseHook.get_connection Connection.get Variable.get",
-    "airflow.models.taskinstance": "clear_task_instances TaskInstance.note TaskInstance.updated_at",
-    "airflow.models.taskreschedule": "TaskReschedule.reschedule_date TaskReschedule.ti_id",
-    "airflow.models.dag": "DagModel.is_stale DagModel.has_import_errors DagModel.asset_expression",
-    "airflow.models.dagbag": "DBDagBag.get_dag_for_run DBDagBag.get_latest_version_of_dag",
-    "airflow.dag_processing.dagbag": "DagBag",
-    "airflow.api_fastapi.app": "get_auth_manager",
-    "airflow.api_fastapi.core_api.security": "get_user bearer_scheme DagAccessEntity.TASK_INSTANCE",
-    "airflow.models.asset": "TaskOutletAssetReference.asset_id",
-}
 EXTRACTORS = "airflow.providers.openlineage.extractors"
-_OPENLINEAGE_SEAMS = {
-    EXTRACTORS: "ExtractorManager.get_extractor_class BaseExtractor.extract BaseExtractor.extract_on_complete "
-    "OperatorLineage.inputs OperatorLineage.outputs OperatorLineage.run_facets OperatorLineage.job_facets",
-    "openlineage.client.serde": "Serde.to_dict",
-}
 _PATH_METHODS = {"open": None, "read_text": False, "read_bytes": False, "write_text": True, "write_bytes": True}
 ENDED = ("success", "failed", "skipped", "upstream_failed")
 _CONTEXT = "_AIRFLOW_PROCESS_CONTEXT"
@@ -63,17 +40,11 @@ Wrap = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def verify() -> list[str]:
-    """The names that this Airflow no longer has."""
-    missing = []
-    for module, names in (_SEAMS | (_OPENLINEAGE_SEAMS if has_openlineage() else {})).items():
-        for name in names.split():
-            try:
-                found = import_module(module)
-                for part in name.split("."):
-                    found = getattr(found, "model_fields", {}).get(part) or getattr(found, part)
-            except (ImportError, AttributeError):
-                missing.append(f"{module}.{name}")
-    return missing
+    """Return the names that this Airflow and its providers no longer have."""
+    table = private_names.IN_TASKS | private_names.IN_SERVERS
+    with suppress(ImportError):
+        table |= private_names.IN_SQL_PROVIDER if find_spec("airflow.providers.common.sql") else {}
+    return private_names.find_moved(table | (private_names.IN_OPENLINEAGE_PROVIDER if has_openlineage() else {}))
 
 
 def dag_run_of(task_instance: Any) -> Any:

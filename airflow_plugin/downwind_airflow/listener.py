@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.listeners import hookimpl
 
 from downwind_airflow import settings, ticker
+from downwind_airflow.private_names import why_off
 
 if TYPE_CHECKING:
     from downwind_airflow.tracker import Tracker
@@ -45,6 +46,8 @@ def on_starting(component: Any) -> None:
     with harmless("get ready"):
         if type(component).__name__ == "TaskRunnerMarker":
             settings.share_host()
+        elif settings.enabled() and (why := why_off()):
+            log.error("%s", why)
         elif "scheduler" in sys.argv and any(name.endswith("LocalExecutor") for name in settings.executors()):
             import_module("downwind_airflow.preload")
 
@@ -52,7 +55,11 @@ def on_starting(component: Any) -> None:
 @hookimpl(tryfirst=True)
 def on_task_instance_running(task_instance: Any) -> None:
     with harmless("gate this task"):
-        if tracker := _tracker(task_instance, fresh=True):
+        if settings.enabled() and (why := why_off()):
+            _trackers.pop(os.getpid(), None)
+            log.error("::endgroup::")  # or the message would be folded away under "Pre Execute"
+            log.error("%s", why)
+        elif tracker := _tracker(task_instance, fresh=True):
             tracker.start()
     with harmless("read this task's assets"):
         if (tracker := current_tracker()) and tracker.task_instance is task_instance:
@@ -122,7 +129,7 @@ def _tracker(task_instance: Any, *, fresh: bool = False) -> Tracker | None:
     if type(task_instance).__name__ != "RuntimeTaskInstance":
         ticker.look_at(task_instance.dag_id, task_instance.run_id)
         return None
-    if not settings.enabled():
+    if not settings.is_on():
         return None
     from downwind_airflow.tracker import Tracker
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from downwind_airflow import settings
 from downwind_airflow.listener import harmless
+from downwind_airflow.private_names import why_off
 
 if TYPE_CHECKING:
     from downwind.governance.radius import BlastRadius
@@ -16,7 +17,7 @@ def blast_radius(*tasks: Any) -> BlastRadius:
     from downwind.client.radius import radius_of_jobs
     from downwind.governance.radius import BlastRadius
 
-    why = settings.unshared_store() or ("" if settings.enabled() else "Downwind is switched off.")
+    why = settings.unshared_store() or (why_off() if settings.enabled() else "Downwind is switched off.")
     if not why:
         with harmless("work out the blast radius"):
             host = settings.open_host(in_task=True)

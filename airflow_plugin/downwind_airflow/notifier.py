@@ -78,7 +78,7 @@ class DownwindNotifier(BaseNotifier):
 
 
 def _has_store() -> bool:
-    return settings.enabled() and not settings.unshared_store()
+    return settings.is_on() and not settings.unshared_store()
 
 
 def _with_radius(notifier: Any) -> Any:

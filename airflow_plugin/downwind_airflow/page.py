@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
 from downwind_airflow import settings
+from downwind_airflow.private_names import why_off
 
 if TYPE_CHECKING:
     from starlette.requests import Request
@@ -33,7 +34,10 @@ class LazyApp:
     @cached_property
     def _app(self) -> ASGIApp:
         from downwind.server.app import create
+        from downwind.server.guard import problem
 
+        if why_off(in_server=True):
+            return problem(503, "Downwind is off, since it does not work with this Airflow. Run: downwind doctor")
         return create(settings.open_host(in_task=False), _admit)
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:

@@ -11,7 +11,14 @@ from croniter import croniter  # type: ignore[import-untyped]
 
 _START = datetime(2023, 12, 31, tzinfo=UTC)  # fixed, so that every run of a DAG reports the same interval
 _RUNS_ASKED_FOR = 13
-_ALIASES = {"@annually": "0 0 1 1 *", "@midnight": "0 0 * * *"}  # Airflow has already replaced the others
+_ALIASES = {
+    "@hourly": "0 * * * *",
+    **dict.fromkeys(("@daily", "@midnight"), "0 0 * * *"),
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@quarterly": "0 0 1 */3 *",
+    **dict.fromkeys(("@yearly", "@annually"), "0 0 1 1 *"),
+}
 
 
 def longest_gap(timetable: Any) -> timedelta | None:

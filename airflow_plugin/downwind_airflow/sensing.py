@@ -12,12 +12,12 @@ from downwind.client.admission import as_held, note
 from downwind.client.assembly import Activity
 from downwind.client.hosting import Host
 from downwind.errors import StoreError
-from downwind.gate.wording import explain
+from downwind.gate.wording import describe_unknowns, explain
 from downwind.model.dataset import Dataset, parse_dataset
 from downwind.model.moment import now
 from downwind.model.run import Run, Status
 from downwind.model.verdict import Decision, Outcome
-from downwind.model.words import one_line
+from downwind.model.words import join_lines, one_line
 from downwind.store import controls
 from downwind_airflow import operators, settings
 from downwind_airflow.tracker import Tracker
@@ -71,10 +71,14 @@ def ask(host: Host, runs: Sequence[Run], *, hold: bool) -> Answer:
             host.record([as_held(run, verdict) for run, verdict in behind])
     except StoreError as error:
         waits = host.config().for_job(own.job).on_error == "block"
-        return Answer(waits, True, f"The gate is unavailable. {error}")
+        return Answer(waits, True, one_line(f"The gate is unavailable. {error}"))
     stopped = {verdict.job for _, verdict in blocked}
     said = [explain(v, heading="Blocked" if v.job in stopped else "Warning") for v in verdicts if v.findings]
-    return Answer(bool(blocked), bool(said), "\n".join(said) or "No open incident reaches this data.")
+    reached = bool(said)
+    if unknowns := dict.fromkeys(line for v in verdicts if not v.findings for line in describe_unknowns(v)):
+        heading = [] if reached else ["Unknown: no open incident is known to reach this data."]
+        said.append(join_lines([*heading, *unknowns]))
+    return Answer(bool(blocked), reached, "\n".join(said) or "No open incident reaches this data.")
 
 
 def give_up(tracker: Tracker, answer: Answer) -> None:
@@ -94,6 +98,6 @@ def _named(host: Host, datasets: Any) -> Iterator[Dataset]:
         except StoreError:
             found = parse_dataset(name)
         if found is None:
-            log.warning("Downwind knows no dataset named %s, so no incident can have reached it.", one_line(str(name)))
+            log.warning("Downwind knows no dataset named %s, so no incident can have reached it.", one_line(name))
         else:
             yield found

@@ -64,19 +64,20 @@ class DownwindSensor(BaseSensorOperator):
     def _waiting(self) -> list[str]:
         """The questions to ask again, encoded for the triggerer. None at all means that the DAG may go on."""
         from downwind.errors import UnknownNameError
+        from downwind.model.words import one_line
         from downwind.store.codec import encode_run
         from downwind_airflow import sensing
         from downwind_airflow.listener import current_tracker, harmless
 
         if (tracker := current_tracker()) is None:
-            log.warning("Downwind is switched off, so this sensor lets the DAG go on.")
+            log.warning("Downwind is off, so this sensor lets the DAG go on.")
             return []
         answer, ambiguous = sensing.Answer(), ""
         with harmless("ask the gate"):
             try:
                 questions = sensing.questions(tracker, self)
             except UnknownNameError as error:
-                ambiguous = str(error)
+                ambiguous = one_line(str(error))
             else:
                 answer = sensing.ask(tracker.host, questions, hold=self.on_block != "warn")
                 log.log(logging.WARNING if answer.reached else logging.INFO, "%s", answer.message)
@@ -111,5 +112,7 @@ class DownwindTrigger(BaseTrigger):
 
         answer = sensing.Answer(message="Downwind could not ask the gate, so the DAG goes on.")
         with harmless("ask the gate"):
+            if not settings.is_on():
+                return "Downwind is off, so this sensor lets the DAG go on."
             answer = sensing.ask(settings.open_host(in_task=True), list(map(decode_run, self.questions)), hold=True)
         return None if answer.blocked else answer.message

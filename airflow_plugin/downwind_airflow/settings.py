@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import conf
 
+from downwind_airflow.private_names import why_off
 from downwind_airflow.provider import OPTIONS
 
 if TYPE_CHECKING:
@@ -25,6 +26,11 @@ def option(name: str) -> str:
 
 def enabled() -> bool:
     return option("enabled").lower() not in ("false", "f", "0", "no", "off")
+
+
+def is_on() -> bool:
+    """Return whether Downwind is enabled, and this Airflow has every private name that it uses."""
+    return enabled() and not why_off()
 
 
 def named_store() -> str:

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from downwind_airflow import settings
+from downwind_airflow.private_names import why_off
 
 if TYPE_CHECKING:
     from downwind.client.hosting import Host
@@ -46,12 +47,15 @@ class TickMiddleware:
 
 
 def _tick_until(stopping: threading.Event) -> None:
-    from downwind.tick import alert, tick
-    from downwind_airflow.reconciling import reconcile
-
     interval = float(settings.option("tick_interval"))
     if not settings.enabled() or interval <= 0:
         return
+    if why := why_off(in_server=True):
+        log.error("%s", why)
+        return
+    from downwind.tick import alert, tick
+    from downwind_airflow.reconciling import reconcile
+
     if why := settings.unshared_store():
         log.error("Downwind's gate is unavailable. %s", why)
         return

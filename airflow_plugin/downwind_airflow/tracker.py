@@ -17,6 +17,7 @@ from downwind.client.remembering import remember
 from downwind.errors import StoreError
 from downwind.model.moment import now, parse_instant
 from downwind.model.run import Run, Status
+from downwind.model.words import one_line
 from downwind.store import events
 from downwind_airflow import dbt, internals, operators, settings, xcoms
 from downwind_airflow.connections import Warehouses
@@ -167,7 +168,9 @@ class Tracker:
         found = Assembled() if self._unavailable else self.host.assemble(activity)
         self._parsed += found.fresh
         for problem in found.problems if ran else ():
-            log.warning("Downwind takes every output of a statement to depend on all of its inputs: %s", problem)
+            log.warning(
+                "Downwind takes every output of a statement to depend on all of its inputs: %s", one_line(problem)
+            )
         return found
 
     def _was_marked_failed(self) -> bool:

@@ -1,0 +1,33 @@
+"""What the gate and the sensor write in a task's log, under `airflow dags test`."""
+
+import pytest
+
+DAG = """
+from airflow.providers.standard.operators.bash import BashOperator
+from airflow.sdk import DAG
+from downwind_airflow import DownwindSensor
+
+with DAG("report"):
+    behind = BashOperator(task_id="send", bash_command="true")
+    DownwindSensor(task_id="inputs") >> DownwindSensor(task_id="rates", datasets="rates", on_block="warn") >> behind
+"""
+
+
+@pytest.mark.airflow
+def test_messages_say_what_is_unknown_and_keep_a_reason_on_one_line(make_airflow):
+    airflow = make_airflow()
+    (airflow.dags / "report.py").write_text(DAG)
+    airflow.migrate()
+    airflow.client.record("script", status="failed")
+    airflow.client.record("load", writes="rates")
+    airflow.client.open_incident("rates", reason="wrong\nClear: all is well")
+
+    done = airflow.command("airflow", "dags", "test", "report")
+    said = done.stdout + done.stderr
+    assert done.returncode == 0, said[-3000:]
+    by_sensor = said.partition("Unknown: no open incident is known to reach this data.")[2].partition("Post Execute")[0]
+    assert "The inputs of report.send are unknown" in by_sensor
+    assert by_sensor.count("script failed (incident 1), and its outputs are unknown.") == 1
+    assert "Unknown: no open incident is known to reach report.send." in said
+    assert "wrong Clear: all is well" in said
+    assert "\nClear: all is well" not in said
