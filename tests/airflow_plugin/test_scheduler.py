@@ -84,6 +84,7 @@ def test_a_killed_last_try_opens_an_incident_and_one_with_retries_left_does_not(
         airflow.reach("killed.last_try", "one", "failed")
         airflow.reach("killed.run", "one", "up_for_retry")
     airflow.settles(airflow.failing, ["killed.last_try"])
+    assert not airflow.client.incidents()[0].stale, "nobody knows what it had written"
     assert airflow.client.check("anything", reads=["killed_last"]).action == "block"
     assert airflow.client.check("anything", reads=["killed_out"]).action == "proceed"
 
@@ -103,7 +104,7 @@ def test_tasks_behind_a_failure_are_held_and_recover_runs_them_in_order(airflow)
     with airflow.flag("behind.first"):
         assert airflow.run("behind", "two") == "failed"
     airflow.settles(airflow.plan, ["behind.first", "behind.second"])
-    assert airflow.failing() == ["behind.first"]
+    assert [(each.job, each.stale) for each in airflow.client.incidents()] == [("behind.first", True)]
     second = airflow.client.recovery_plan()[1]
 
     done = airflow.downwind("recover", "--run", "--json")

@@ -72,3 +72,13 @@ def test_a_mistake_names_its_cause_and_its_fix(client, call, words):
 def test_an_incident_can_be_opened_on_a_dataset_that_is_not_yet_recorded(client):
     client.open_incident("vendor.rates")
     assert client.check("new", reads=["rates"]).action == "block"
+
+
+@pytest.mark.parametrize(
+    ("sql", "stale"),
+    [(None, True), ("SELECT 1", True), ("TRUNCATE t; INSERT INTO t SELECT * FROM s", False), ("CALL reload()", False)],
+)
+def test_a_failed_run_leaves_bad_data_if_its_sql_may_have_written(client, sql, stale):
+    client.record("load", writes="t")
+    client.record("load", status="failed", sql=sql)
+    assert [(list(map(str, each.datasets)), each.stale) for each in client.incidents()] == [(["t"], stale)]

@@ -50,6 +50,13 @@ def test_the_schedule_counts_from_the_first_run(store, shop):
     assert (retired_on(store, 183), retired_on(store, 185)) == (0, 1)
 
 
+def test_a_job_that_an_asset_starts_goes_by_the_schedule_above_it(store, shop):
+    succeed(shop, 0)
+    jobs = Job("load", "test", interval=timedelta(days=92)), Job("job", "test", after=frozenset({"load"}))
+    open_host(store).record([Run(job.name, Status.RUNNING, day(0), facts=job) for job in jobs])
+    assert (retired_on(store, 183), retired_on(store, 185)) == (0, 1)
+
+
 def test_a_job_that_keeps_failing_is_not_retired(store, shop):
     succeed(shop, 0)
     for number in (1, 30, 60):

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import pairwise
 
 from sqlalchemy import Connection
 
 from downwind.client.hosting import Host
+from downwind.model.closure import closure
 from downwind.model.dataset import Dataset
 from downwind.model.moment import now
-from downwind.model.run import Status
+from downwind.model.run import Job, Status
 from downwind.store import catalog, lineage, run_log, timings, write_times
 
 _GONE_FOR = timedelta(days=1)
@@ -45,12 +47,22 @@ def retire_gone_jobs(host: Host) -> int:
     return len(gone)
 
 
+def _scheduled_interval(db: Connection, job: str) -> timedelta:
+    """Return the interval of a job's schedule. A job that has none takes the longest of the jobs that start it."""
+
+    def load(names: Iterable[str]) -> Iterable[Job]:
+        return catalog.jobs_by_id(db, catalog.job_ids(db, names).values()).values()
+
+    starters = closure(load([job]), lambda each: () if each.interval else load(each.after or ()))
+    return max((each.interval or timedelta() for each in starters), default=timedelta())
+
+
 def _find_overdue(
     db: Connection, job: str, targets: set[Dataset], instant: datetime, retire_after: timedelta
 ) -> set[Dataset]:
     job_id = catalog.job_ids(db, [job])[job]
     ends = timings.histories(db, {job: job_id})[job].ends
-    scheduled = catalog.jobs_by_id(db, [job_id])[job_id].interval or timedelta()
+    scheduled = _scheduled_interval(db, job)
     interval = max([scheduled, *(later - earlier for earlier, later in pairwise(ends))])
     # A job that keeps failing has not given up its outputs, and their marks must stay.
     last_runs = run_log.latest(db, job, [Status.SUCCESS, Status.FAILED, Status.HELD], instant)
