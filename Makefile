@@ -34,8 +34,9 @@ test-quick: install
 test-slow: $(if $(SHARED_RUN),test-shared-run) $(addprefix test-,$(filter $(OWN_COMMAND),$(SUITES)))
 
 # These suites run in one pytest, so that they share their deployments and keep both cores busy.
+# A demo takes up to twice as long beside another deployment, so the time limit is doubled.
 test-shared-run: install .venv-dbt/installed
-	$(PYTEST) $(addprefix --suite ,$(SHARED_RUN)) $(ARGS)
+	$(PYTEST) --timeout 1200 $(addprefix --suite ,$(SHARED_RUN)) $(ARGS)
 
 # A pass on a clean tree is recorded. CI compares with that commit when it has no other base.
 test-all: lint page-check
