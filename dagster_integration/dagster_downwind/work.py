@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,13 +13,12 @@ from logging import Logger
 from dagster import AssetCheckKey, AssetKey, DagsterInstance, DagsterRun, JobDefinition, PartitionsDefinition
 
 from dagster_downwind import internals
-from dagster_downwind.ancestry import Ancestry
 from dagster_downwind.enrolment import Enrolment, sparing
 from dagster_downwind.internals import Entity, Node, Planned
 from dagster_downwind.intervals import crons_of_asset, crons_of_partitions, longest_gap
-from dagster_downwind.mappings import map_partitions, merge_entries
 from dagster_downwind.naming import Names
 from dagster_downwind.partitions import KeyRange, partitions_of
+from dagster_downwind.reads import PartitionReads
 from downwind.client.hosting import Host
 from downwind.errors import StoreError
 from downwind.gate.partitions import reads_partition
@@ -29,7 +27,7 @@ from downwind.model.flow import NO_SQL, RESULT, Flow
 from downwind.model.partition import Partition
 from downwind.model.run import InputPartitions, Job, Run, Status
 from downwind.model.verdict import Verdict
-from downwind.store import catalog, lineage, marks
+from downwind.store import catalog, lineage
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +62,7 @@ class Work:
         self.names = Names(host, self.translator, self.asset)
         self.units = cache(self._units)
         self._key_ranges = cache(lambda unit: partitions_of(self._definition(unit), run.tags, instance))
-        self._mapped, self._traced = cache(self._map), cache(self._trace)
-        self._ancestry = Ancestry(lambda key: self.asset(key).spec, instance)
+        self._reads = PartitionReads(host, self.names, lambda key: self.asset(key).spec, instance, log)
 
     @cached_property
     def steps(self) -> list[Planned]:
@@ -116,7 +113,9 @@ class Work:
         """Return whether `other` is a dependency of which the unit reads a partition that this run builds."""
         if unit.is_check or other.key not in unit.parents:
             return other.key in unit.parents
-        entries = (self._mapped(unit, each, other.key) for each in self.partitions(unit))
+        entries = (
+            self._reads.of_parent(unit.key, keys, other.key) for keys in self._key_ranges(unit).values() or [None]
+        )
         built = self.partitions(other)
         return any(entry is None or any(reads_partition(entry, each) for each in built) for entry in entries)
 
@@ -208,38 +207,7 @@ class Work:
         """Return the partitions that an asset reads of each dependency, where they are not simply its own."""
         if not isinstance(unit.key, AssetKey):
             return ()
-        by_dataset: dict[Dataset, list[InputPartitions | None]] = defaultdict(list)
-        for parent in sorted(unit.parents | {unit.key} if unit.reads_itself else unit.parents):
-            # An asset's dataset can become known while its step runs, so the cached entry's is not used.
-            entry, dataset = self._mapped(unit, partition, parent), self.names.dataset(parent)
-            by_dataset[dataset].append(entry and entry._replace(dataset=dataset))
-        traced: dict[Dataset, list[InputPartitions | None]] = defaultdict(list)
-        for key, read in sorted(self._traced(unit, partition).items()):
-            traced[self.names.dataset(key)].append(InputPartitions(self.names.dataset(key), read, indirect=True))
-        merged = (merge_entries(entries, partition) for entries in (*by_dataset.values(), *traced.values()))
-        return tuple(filter(None, merged))
-
-    def _trace(self, unit: Unit, partition: Partition | None) -> dict[AssetKey, tuple[Partition, ...] | None]:
-        """Follow the mappings further up, which matters only while something is marked."""
-        if isinstance(unit.key, AssetKey) and self._is_anything_marked:
-            with sparing(self.log, f"follow the partition mappings above {unit.job}"):
-                found = self._ancestry.trace(unit.key, self._key_ranges(unit).get(partition or ""))
-                self.names.load(found)
-                return found
-        return {}
-
-    @cached_property
-    def _is_anything_marked(self) -> bool:
-        with suppress(StoreError), self.host.read() as db:
-            return marks.any_since(db)
-        return False
-
-    def _map(self, unit: Unit, partition: Partition | None, parent: AssetKey) -> InputPartitions | None:
-        """A mapping that raises is taken to read every partition."""
-        keys, dataset = self._key_ranges(unit).get(partition or ""), self.names.dataset(parent)
-        with sparing(self.log, f"tell which partitions of {dataset} are read by {unit.job}"):
-            return map_partitions(self.asset(unit.key).spec, keys, self.asset(parent).spec, dataset, self.instance)
-        return InputPartitions(dataset, None)
+        return self._reads.of_asset(unit.key, self._key_ranges(unit).get(partition or ""), partition)
 
     def _interval(self, unit: Unit) -> timedelta | None:
         """Return the interval as far as a step can see it. The sensor, which sees every schedule, corrects it."""

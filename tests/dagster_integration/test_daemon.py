@@ -43,7 +43,7 @@ def test_a_killed_step_opens_an_incident_that_holds_another_location_until_it_is
 
     held = [dagster.launch("south", job="marts"), dagster.launch("south", job="nightly")]
     assert [dagster.finish(run) for run in held] == ["FAILURE"] * 2
-    assert dagster.said(held[0])[0].startswith("Held: mart reads main.staging, which is behind.")
+    assert dagster.said(held[0])[0].startswith("Held: mart reads main.staging, which is bad.")
     assert [step.job for step in client.recovery_plan()] == ["staging", "mart", "report"]
     assert [incident.job for incident in client.incidents()] == ["staging"]
 
