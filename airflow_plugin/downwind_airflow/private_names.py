@@ -27,6 +27,7 @@ IN_TASKS = {
     "ObjectStoragePath.open,read_text,read_bytes,write_text,write_bytes "
     "BaseHook.get_connection Connection.get Variable.get",
 }
+# `airflow.settings.engine` and `Session` are left out, since Airflow removes them in each task's process.
 IN_SERVERS = {
     "airflow.models": "Log",
     "airflow.models.taskinstance": "clear_task_instances TaskInstance."
@@ -40,7 +41,6 @@ IN_SERVERS = {
     "airflow.serialization.definitions.dag": "SerializedDAG.has_task,get_task,task_ids",
     "airflow.serialization.definitions.baseoperator": "SerializedBaseOperator.get_flat_relative_ids",
     "airflow.utils.session": "create_session",
-    "airflow.settings": "Session engine",
     "airflow.dag_processing.dagbag": "DagBag",
     "airflow.api_fastapi.app": "get_auth_manager",
     "airflow.api_fastapi.core_api.security": "get_user bearer_scheme",
