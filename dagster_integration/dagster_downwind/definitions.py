@@ -70,7 +70,7 @@ def with_downwind(
     except Exception as error:
         expected = isinstance(error, HostError)
         log.error(
-            "DOWNWIND IS OFF. %s Your assets and jobs run as usual, but nothing is recorded, warned, held or resumed. "
+            "Downwind is off. %s Your assets and jobs run as usual, but nothing is recorded, warned, held or resumed. "
             "Upgrade Downwind, or install the Dagster that you had before.",
             error if expected else f"It could not start on Dagster {dagster.__version__}: {error!r}.",
             exc_info=not expected,

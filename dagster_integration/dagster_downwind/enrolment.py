@@ -35,9 +35,8 @@ class Enrolment(ResourceDefinition):
     def __init__(self, translator: DagsterDownwindTranslator, store: str | None, config: ConfigArgument) -> None:
         super().__init__(lambda _: None, description="Has Downwind record and gate these definitions.")
         self.translator, self._store, self._config = translator, store, config
-        self.crons: dict[
-            str, list[str | Sequence[str]]
-        ] = {}  # of the schedules, by the name of the job that each starts
+        # The cron of each schedule, by the name of the job that it starts.
+        self.crons: dict[str, list[str | Sequence[str]]] = {}
 
     @property
     def names_a_store(self) -> bool:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any, NamedTuple, TypeGuard
 
 from dagster import (
@@ -62,7 +62,7 @@ def verify() -> list[str]:
     for module, names in _USED.items():
         for name in names.split():
             try:
-                functools.reduce(getattr, name.split("."), import_module(module))
+                resolve_name(f"{module}:{name}")
             except Exception:
                 missing.append(f"{module}.{name}")
     if not missing:

@@ -16,7 +16,7 @@ from downwind.store import events
 _TYPES = {
     DagsterEventType[name] for name in ("STEP_START", "STEP_SUCCESS", "ASSET_MATERIALIZATION", "ASSET_CHECK_EVALUATION")
 }
-_MOST_MATERIALIZATIONS = 1000
+_MOST_LATER_RUNS = 1000
 
 
 def record_later_successes(location: Location, work: Work, unit: Unit) -> None:
@@ -38,13 +38,13 @@ def _find_later_runs(work: Work, unit: Unit) -> set[str]:
         return set()
     if unit.key is None:
         later = RunsFilter(job_name=work.run.job_name, updated_after=record.create_timestamp)
-        return {run.run_id for run in work.instance.get_runs(later)}
+        return {run.run_id for run in work.instance.get_runs(later, limit=_MOST_LATER_RUNS)}
     built = AssetRecordsFilter(
         unit.key.asset_key if isinstance(unit.key, AssetCheckKey) else unit.key,
         work.partition_keys(unit),
         after_timestamp=record.create_timestamp.timestamp(),
     )
-    return {each.run_id for each in work.instance.fetch_materializations(built, _MOST_MATERIALIZATIONS).records}
+    return {each.run_id for each in work.instance.fetch_materializations(built, _MOST_LATER_RUNS).records}
 
 
 def _load_endings(work: Work, jobs: set[str], run_ids: set[str]) -> set[tuple[str, str, str]]:

@@ -24,6 +24,8 @@ from downwind.model.run import Status
 from downwind.model.verdict import Decision, OnTimeout, Outcome
 from downwind.store import catalog, decisions, events
 
+_SUPERSEDED = "A later run took its place."
+
 
 class Waiting:
     """A decision stays held until its new run is seen to exist, so a request that Dagster loses is made again."""
@@ -60,10 +62,19 @@ class Waiting:
             if not work or (unit := unit_of(work, decision.run.job, decision.run.instance)) is None:
                 self._end(decision, Outcome.RELEASED, "Its run was cancelled or deleted, or its definition is gone.")
             elif self._is_superseded(work, unit, decision):
-                self._end(decision, Outcome.RELEASED, "A later run took its place.")
+                self._end(decision, Outcome.RELEASED, _SUPERSEDED)
             else:
                 pending[unit] = decision
-        if not work or not (ready := self._ready(work, pending)):
+        if not work:
+            return []
+        ready = self._ready(work, pending)
+        for unit in ready:
+            record_later_successes(location, work, unit)
+        if done := [unit for unit in ready if self._is_superseded(work, unit, pending[unit])]:
+            for unit in done:
+                self._end(pending[unit], Outcome.RELEASED, _SUPERSEDED)
+            return []  # the next evaluation decides afresh which of the rest can run together
+        if not ready:
             return []
         since = work.run.tags.get(HELD_SINCE) or min(pending[unit].run.ended_at for unit in ready).isoformat()
         jobs = sorted(f"{unit.job} {unit.step.instance}" for unit in ready)
@@ -120,7 +131,6 @@ class Waiting:
     def _is_superseded(self, work: Work, unit: Unit, decision: Decision) -> bool:
         """Whether a run was started for it, or a later one has done the same work or waits to."""
         location, run = self._location, decision.run
-        record_later_successes(location, work, unit)
         later = {event.host_run for event in self._endings(run.job, decision)}
         later |= {
             each.run.host_run

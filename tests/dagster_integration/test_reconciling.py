@@ -66,8 +66,9 @@ def test_a_hold_is_not_resumed_when_its_work_was_done_and_spooled(
     shop.run("a")
     shop.run("b")
     broken.clear()
+    shop.run("a")
     with elsewhere():
-        shop.run("a", "b")
+        shop.run("b")
     assert (shop.tick(), shop.tick(), shop.failing()) == ([], [], [])
     monkeypatch.setenv("DOWNWIND_SPOOL", str(tmp_path / "elsewhere"))
     assert (shop.tick(), shop.failing(), list(tmp_path.glob("elsewhere/*/*"))) == ([], [], [])

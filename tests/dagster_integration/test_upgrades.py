@@ -36,7 +36,7 @@ def test_the_definitions_load_without_downwind_when_a_private_name_has_moved(mod
     assert f"{module}.{name}" in missing
     assert (list(defs.assets), list(defs.sensors or ()), list(defs.resources)) == ([quotes], [], ["downwind"])
     [record] = caplog.records
-    assert record.levelname == "ERROR" and record.message.startswith("DOWNWIND IS OFF") and name in record.message
+    assert record.levelname == "ERROR" and record.message.startswith("Downwind is off") and name in record.message
     assert "Downwind is off" in str(symptom)
 
 
@@ -53,7 +53,7 @@ def test_every_public_name_imports_and_assets_run_when_the_rest_of_the_package_c
         for module in [name for name in set(sys.modules) - before if name.startswith("dagster_downwind")]:
             del sys.modules[module]
         dg.RetryRequested = internals.RetryRequested
-    assert "DOWNWIND IS OFF. It could not start" in caplog.text
+    assert "Downwind is off. It could not start" in caplog.text
     result = dg.Definitions.merge(dg.Definitions([quotes]), ours).resolve_implicit_global_asset_job_def()
     assert result.execute_in_process().output_for_node("quotes") == ("proceed", True)
 
