@@ -91,3 +91,20 @@ def test_a_step_that_handles_the_error_and_succeeds_gains_no_lineage_from_it(pro
 
     shop = project(assets=[probe])
     assert shop.run().success and shop.lineage() == {"probe": set()}
+
+
+def test_an_asset_that_only_purges_a_table_warns_its_readers(project, execute):
+    cutoffs = iter(["0", "error('no')"])
+
+    @dg.asset
+    def purge() -> None:
+        execute(f"DELETE FROM orders WHERE id < {next(cutoffs)}")
+
+    @dg.asset
+    def report() -> None:
+        execute("CREATE OR REPLACE TABLE report AS SELECT * FROM orders")
+
+    shop = project(assets=[purge, report])
+    shop.run()
+    shop.run("purge")
+    assert shop.client.check("report").action == "warn"

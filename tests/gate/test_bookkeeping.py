@@ -49,6 +49,22 @@ def test_one_dag_s_failure_does_not_block_another_through_their_watermark(store,
     assert shop.open == 0
 
 
+@pytest.mark.parametrize(
+    "save", ["REPLACE INTO wm VALUES ('x', 1)", "INSERT wm VALUES ('x', 1) ON DUPLICATE KEY UPDATE id = 1"]
+)
+def test_an_upsert_that_names_no_key_keeps_a_watermark(store, save):
+    shop = Pipeline(store, {f"{dag}.load": {"sql": [LOAD.format(dag), save], "dialect": "mysql"} for dag in "ab"})
+    shop.fail("a.load")
+    assert shop.actions("b.load") == "warn"
+
+
+def test_a_job_that_copies_the_rows_into_another_table_is_blocked(store):
+    report = "CREATE TABLE report AS SELECT w.id, w.amount, d.name FROM wm w JOIN dim d USING (id) WHERE w.job = 'a'"
+    shop = two_dags(store, KEEPING["parameters"], **{"a.report": report})
+    shop.fail("a.load")
+    assert shop.actions("a.report") == "block"
+
+
 @pytest.mark.parametrize("dags", [("a", "b"), ("team.a", "team.b")])
 def test_the_watermark_may_be_saved_by_a_later_task(store, dags):
     tasks = {"load": LOAD, "save": SAVE}

@@ -22,6 +22,9 @@ REPORT = "CREATE TABLE mart AS SELECT * FROM raw"
         ("WITH old AS (SELECT id FROM raw WHERE day < 3) DELETE FROM raw WHERE id IN (SELECT id FROM old)", "warn"),
         ("MERGE INTO raw USING erased e ON raw.id = e.id WHEN MATCHED THEN DELETE", "warn"),
         ("ALTER TABLE raw DROP PARTITION (day = '2020-01-01')", "warn"),
+        (f"{PURGE}; INSERT INTO purge_log VALUES (now())", "warn"),
+        (f"INSERT INTO archive SELECT * FROM raw WHERE day < 3; {PURGE}", "warn"),
+        (f"{PURGE}; INSERT INTO raw_march SELECT * FROM src", "block"),
         ("VACUUM raw", "proceed"),
         ("DELETE FROM raw", "block"),
         (f"{PURGE}; {LOAD}", "block"),
@@ -37,10 +40,42 @@ def test_a_failed_job_only_warns_if_it_only_removes_some_rows(store, sql, action
     assert shop.actions("bi.report") == action
 
 
+@pytest.mark.parametrize(
+    ("dialect", "sql"),
+    [
+        ("postgres", "ALTER TABLE raw DETACH PARTITION raw_old; DROP TABLE raw_old"),
+        (
+            "postgres",
+            "WITH o AS (SELECT id FROM raw WHERE replace(a, 'x', '') = '' LIMIT 9 FOR UPDATE SKIP LOCKED) "
+            "DELETE FROM raw WHERE id IN (SELECT id FROM o)",
+        ),
+        ("oracle", "ALTER TABLE raw DROP PARTITION p1 UPDATE INDEXES"),
+    ],
+)
+def test_each_database_s_way_to_purge_only_warns(store, dialect, sql):
+    jobs = {"etl.load": LOAD, "etl.purge": sql, "bi.report": REPORT}
+    shop = Pipeline(store, {job: {"sql": text, "dialect": dialect} for job, text in jobs.items()})
+    shop.fail("etl.purge")
+    assert shop.actions("bi.report") == "warn"
+
+
+def test_the_other_outputs_of_a_purge_are_behind(store):
+    archive = f"INSERT INTO archive SELECT * FROM raw WHERE day < 3; {PURGE}"
+    shop = Pipeline(store, {"etl.purge": archive, "bi.report": REPORT, "bi.history": "SELECT * FROM archive"})
+    shop.fail("etl.purge")
+    assert shop.actions("bi.report", "bi.history") == "warn block"
+
+
+def test_a_job_that_names_the_table_as_its_output_loads_it_unseen(store):
+    shop = Pipeline(store, {"etl.reload": {"sql": PURGE, "writes": ["raw"]}, "bi.report": REPORT})
+    shop.fail("etl.reload", sql=PURGE)
+    assert shop.actions("bi.report") == "block"
+
+
 def test_the_warning_says_why_and_ends_when_the_purge_succeeds(store):
     shop = Pipeline(store, {"etl.load": LOAD, "etl.purge": PURGE, "bi.report": REPORT})
     shop.fail("etl.purge")
-    assert "only removes old rows" in explain(shop.client.check("bi.report"))
+    assert "only deletes rows" in explain(shop.client.check("bi.report"))
     shop.succeed("etl.purge")
     assert (shop.open, shop.actions("bi.report")) == (0, "proceed")
 
@@ -83,6 +118,15 @@ def test_the_host_says_whether_the_load_comes_later(store, load_after, action):
     shop = Pipeline(store, {"bi.report": REPORT})
     run_task(store, "etl.load", Status.SUCCESS, 1, ran=LOAD, after=load_after)
     run_task(store, "etl.wait", Status.SUCCESS, 2, after=["etl.delete"])
+    run_task(store, "etl.delete", Status.FAILED, 3, declared=PURGE)
+    assert shop.actions("bi.report") == action
+
+
+@pytest.mark.parametrize(("load", "action"), [("", "block"), (LOAD, "warn")])
+def test_a_later_task_with_unknown_outputs_is_taken_for_the_load_if_no_other_is_known(store, load, action):
+    shop = Pipeline(store, {"bi.report": REPORT})
+    run_task(store, "etl.first", Status.SUCCESS, 1, ran=load)
+    run_task(store, "etl.pod", Status.SUCCESS, 2, after=["etl.delete"])
     run_task(store, "etl.delete", Status.FAILED, 3, declared=PURGE)
     assert shop.actions("bi.report") == action
 

@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from downwind.client.literal_digests import digest_by_target, with_literals
+from downwind.gate.purges import only_removes_rows
 from downwind.model.dataset import Dataset
 from downwind.model.flow import NO_SQL, RESULT, STAR, Column, Edge, EdgeKind, Flow, Recipe, Warehouse, WriteMode
 from downwind.model.run import Schema
@@ -243,10 +244,15 @@ def _with_names(flows: Sequence[Flow], activity: Activity) -> list[Flow]:
         Flow(target, WriteMode.UNKNOWN, frozenset(reads | sources | checks | (handed - {target})), opaque=NO_SQL)
         for target in sorted(_undate(activity.writes) - targets)
     ]
+    # A named output that SQL only deletes from is loaded in some way that was not seen.
+    only_purged = targets - {flow.target for flow in writing if not only_removes_rows(flow)}
+    loaded_unseen = sorted(_undate(activity.writes) & only_purged)
     filled = sorted({flow.target for flow in writing if flow.fills and flow.mode is not WriteMode.VIEW})
     if reads:
         unplaced = filled or ([] if named else [RESULT])
         named += [Flow(target, WriteMode.UNKNOWN, reads, opaque=NO_SQL) for target in unplaced]
+    else:
+        named += [Flow(target, WriteMode.UNKNOWN, opaque=NO_SQL) for target in loaded_unseen]
     tests = [Flow(RESULT, sources=checks, opaque=NO_SQL, tests=True)] if checks else []
     return [*queries, *writing, *named, *tests]
 

@@ -13,7 +13,7 @@ from downwind.client import breaches, contracts, names
 from downwind.client.consumers import all_consumers, known_for, owners, reads_of
 from downwind.config.service import ServiceLevel
 from downwind.config.settings import Config
-from downwind.gate.purges import only_removes_rows
+from downwind.gate.purges import find_adding_writes
 from downwind.governance.deadlines import Deadlines, Promise, Schedule
 from downwind.graph.subgraph import Subgraph
 from downwind.model.dataset import Dataset
@@ -105,7 +105,7 @@ def _purges(db: Connection, graph: Subgraph, instant: datetime) -> set[tuple[str
     changed = {item.flow.target for item in graph.flows if item.flow.mode is WriteMode.MERGE}
     shared = {table for table in changed if len(graph.fillers(table)) > 1}
     writes = [item for item in table_users.load_writes(db, shared, instant) if item.flow.fills] if shared else []
-    adding = {(item.job, item.flow.target) for item in writes if not only_removes_rows(item.flow)}
+    adding = {(item.job, item.flow.target) for item in find_adding_writes(writes)}
     return {(item.job, item.flow.target) for item in writes} - adding
 
 

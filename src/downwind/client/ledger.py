@@ -12,7 +12,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from downwind.client import aliasing, breaches, contracts, policing
-from downwind.client.purges import is_purge
+from downwind.client.purges import find_purged_tables
 from downwind.client.refining import refine
 from downwind.client.terrain import around
 from downwind.config.settings import Config
@@ -262,17 +262,17 @@ class Ledger:
         if run.status is Status.SKIPPED:
             return mark_rules.after_skip(run, its)
         known = self._lineage(event, event.at)
-        purge = is_purge(db, event.job_id, run, known)
+        purged = find_purged_tables(db, event.job_id, run, known)
         if run.status is Status.FAILED:
             last = events.last_success_date(db, event.job_id, event.at) if run.logical_date else None
             incident = self._incident(event, its)
             incidents.set_reason(db, incident, "a policy refused its SQL" if run.refused else "")
-            return mark_rules.after_failure(run, known, its, incident, last, is_purge=purge)
+            return mark_rules.after_failure(run, known, its, incident, last, purged)
         run = replace(run, facts=None, cause=run.cause and events.root_cause(db, run.cause, event.at))
         flows = lineage_rules.expected(known, run)
         terrain = around(db, self.config, run, flows, event.at)
         asker = Asker.of_run(run, flows, stood_failed=terrain.stands_failed(run.job))
-        return mark_rules.after_hold(run, known, terrain, asker, is_purge=purge)
+        return mark_rules.after_hold(run, known, terrain, asker, purged)
 
     def _effect_of_success(self, event: Event, start: datetime) -> Effect:
         db, run = self.db, replace(self._run(event), facts=None)

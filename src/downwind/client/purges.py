@@ -1,4 +1,4 @@
-"""Decide whether a run that failed or was held would only have purged rows, so that its tables are still whole."""
+"""Find the tables that a failed or held run would only have purged, and that are therefore still whole."""
 
 from __future__ import annotations
 
@@ -6,29 +6,37 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from downwind.gate.lineage import expected
-from downwind.gate.purges import only_removes_rows, purged_tables
+from downwind.gate.lineage import expected, has_unknown_lineage
+from downwind.gate.purges import find_adding_writes, purged_tables
+from downwind.model.dataset import Dataset
+from downwind.model.flow import NO_SQL
 from downwind.model.run import JobFlow, Run, Status
-from downwind.store import catalog, run_log, table_users, timings
+from downwind.store import catalog, lineage, run_log, table_users, timings
 
 
-def is_purge(db: Connection, job_id: int, run: Run, known: Sequence[JobFlow]) -> bool:
-    """Return whether the job only removes some rows, and no later task of its DAG fills those tables again."""
-    tables = purged_tables(expected(known, run))
-    if not tables or not _is_all_work_known(db, run):
-        return False
-    writes = table_users.load_writes(db, tables, run.ended_at)
-    fillers = {item.job for item in writes if item.flow.fills and not only_removes_rows(item.flow)} - {run.job}
-    if run.host_run:
-        return fillers.isdisjoint(table_users.find_later_jobs(db, job_id))
-    return not _first_ran_later(db, run.job, {job for job in fillers if _dag_of(job) == _dag_of(run.job)})
+def find_purged_tables(db: Connection, job_id: int, run: Run, known: Sequence[JobFlow]) -> set[Dataset]:
+    """Return the tables that the job only removes some rows from, and that no later task of its DAG fills again."""
+    flows = expected(known, run)
+    if any(flow.sql for flow in run.declared or ()):
+        # A SQL operator does nothing but run its SQL, so its outlet does not stand for a load.
+        flows = [flow for flow in flows if flow.opaque != NO_SQL]
+    elif run.host_run and purged_tables(flows) and not run_log.latest(db, run.job, [Status.SUCCESS], run.ended_at):
+        return set()  # code that has only been seen to fail may have stopped before an INSERT
+    return {table for table in purged_tables(flows) if not _is_filled_later(db, job_id, run, table)}
 
 
-def _is_all_work_known(db: Connection, run: Run) -> bool:
-    """Return False for a task whose code has only been seen to fail, since it may have stopped before an INSERT."""
-    if not run.host_run or any(flow.sql for flow in run.declared or ()):
-        return True
-    return bool(run_log.latest(db, run.job, [Status.SUCCESS], run.ended_at))
+def _is_filled_later(db: Connection, job_id: int, run: Run, table: Dataset) -> bool:
+    fillers = {item.job for item in find_adding_writes(table_users.load_writes(db, [table], run.ended_at))} - {run.job}
+    if not run.host_run:
+        return _first_ran_later(db, run.job, {job for job in fillers if _dag_of(job) == _dag_of(run.job)})
+    later = table_users.find_later_jobs(db, job_id)
+    if fillers:
+        return not fillers.isdisjoint(later)
+    # No job is known to fill the table, so a later task whose work is not seen is likely to.
+    return any(
+        has_unknown_lineage([span.item.flow for span in lineage.of_job(db, id_, job, at=run.ended_at)])
+        for job, id_ in catalog.job_ids(db, later).items()
+    )
 
 
 def _first_ran_later(db: Connection, job: str, others: set[str]) -> bool:

@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from downwind.gate.purges import only_removes_rows
+from downwind.gate.purges import find_adding_writes
 from downwind.model.dataset import Dataset
 from downwind.model.flow import ADDING, RESULT, STAR, EdgeKind, Flow, WriteMode
 from downwind.model.run import JobFlow
@@ -21,6 +21,7 @@ _COMPARED_WITH_CONSTANT = re.compile(
     re.VERBOSE,
 )
 _TAKES_ONE_ROW = re.compile(r"^update\b|\b(?:limit|top|fetch)\b", re.IGNORECASE)
+_UPSERT = re.compile(r"(?:insert|replace|upsert)\b", re.IGNORECASE)
 _MEASURES = frozenset({"sum", "avg"})
 
 
@@ -30,8 +31,7 @@ def find_keepers(table: Dataset, flows: Sequence[JobFlow]) -> frozenset[str]:
     The result is empty unless every write is a single entry under one key column, and at least two separate DAGs
     each write the table and pick rows from it by comparing that column with a constant.
     """
-    writes = [item for item in flows if item.flow.target == table and item.flow.fills]
-    writes = [item for item in writes if not only_removes_rows(item.flow)]
+    writes = find_adding_writes(item for item in flows if item.flow.target == table)
     writers = {item.job for item in writes}
     keepers: dict[str, set[str]] = defaultdict(set)
     for job in {item.job for item in flows if table in item.flow.sources}:
@@ -84,19 +84,24 @@ def _key_columns(table: Dataset, flows: Sequence[Flow]) -> set[str]:
 
 
 def _reads_it_as_data(flow: Flow, table: Dataset) -> bool:
-    """Return whether a flow adds up the table's values, or builds another table from its rows alone."""
+    """Return whether a flow adds up the table's values, or builds another table from its rows."""
     values = [edge for edge in flow.edges if edge.direct]
     if any(edge.source.dataset == table and edge.functions & _MEASURES for edge in values):
         return True
     # Values that pass through a task's own code reach `*`, whether the code uses them as data or as a cutoff.
-    copied = {edge.source.dataset for edge in values if edge.target.name != STAR or edge.by_name}
-    return flow.target not in (RESULT, table) and copied == {table}
+    copied = {edge.source for edge in values if edge.target.name != STAR or edge.by_name}
+    from_table = {column.name for column in copied if column.dataset == table}
+    # A load may stamp its rows with one value of the table, such as a batch id.
+    takes_rows = STAR in from_table or len(from_table) > 1 or 0 < len(from_table) == len(copied)
+    return flow.target not in (RESULT, table) and takes_rows
 
 
 def _writes_an_entry(flow: Flow, key: str) -> bool:
     """Return whether a write gives the key column a constant, or changes only the rows that the key picks."""
     key_from_data = any(e.direct and e.target.name == key and e.source.dataset != flow.target for e in flow.edges)
-    picks_by_key = flow.mode is WriteMode.APPEND or key in _picking_columns(flow, flow.target)
+    picks_by_key = (
+        flow.mode is WriteMode.APPEND or bool(_UPSERT.match(flow.sql)) or key in _picking_columns(flow, flow.target)
+    )
     return may_write_an_entry(flow) and picks_by_key and not key_from_data
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -45,15 +45,15 @@ def after_failure(
     standing: Sequence[Mark],
     incident: int,
     last_success: datetime | None,
-    *,
-    is_purge: bool,
+    purged: Set[Dataset],
 ) -> Effect:
-    """Mark all that the job writes, and what it found wrong if it is a check. The marks of a purge only warn."""
+    """Mark all that the job writes, and what it found wrong if it is a check. Marks on `purged` tables only warn."""
     backfill = run.logical_date and last_success and run.logical_date < last_success
     model = _mark(run, incident, MarkKind.FAILED, None, Excuse.BACKFILL if backfill else None)
-    written, excuse = {flow.target for flow in run.flows}, Excuse.PURGE if is_purge else model.excuse
+    written = {flow.target for flow in run.flows}
     # A backfill that emptied or replaced a whole table has harmed the current rows too.
     wiped = {flow.target for flow in run.flows if flow.mode in RESETTING and run.partition is None}
+    excuses = dict.fromkeys(wiped, None) | dict.fromkeys(purged, Excuse.PURGE)
     if run.may_have_written_unseen:
         written |= {item.flow.target for item in lineage}
     marks = [
@@ -62,7 +62,7 @@ def after_failure(
             dataset=dataset,
             instance=instance,
             written=dataset in written,
-            excuse=None if dataset in wiped else excuse,
+            excuse=excuses.get(dataset, model.excuse),
         )
         for instance, dataset in _outputs(run, lineage)
     ]
@@ -79,7 +79,7 @@ def after_failure(
     return effect.leave(marks or [model], standing)
 
 
-def after_hold(run: Run, lineage: Sequence[JobFlow], terrain: Terrain, asker: Asker, *, is_purge: bool) -> Effect:
+def after_hold(run: Run, lineage: Sequence[JobFlow], terrain: Terrain, asker: Asker, purged: Set[Dataset]) -> Effect:
     """Mark all that the job writes, once for each incident that reaches it or its cause."""
     reasons = _reaching(terrain, asker)
     if run.cause:
@@ -87,9 +87,13 @@ def after_hold(run: Run, lineage: Sequence[JobFlow], terrain: Terrain, asker: As
         reasons += [reason for reason in of_cause if terrain.incidents[reason[0]].job != run.job]
     best: dict[int, tuple[Excuse | None, tuple[Dataset, ...]]] = {}
     for incident, excuse, trail in sorted(reasons, key=lambda reason: (reason[1] is not None, -len(reason[2]))):
-        best.setdefault(incident, (Excuse.PURGE if is_purge else excuse, trail))
+        best.setdefault(incident, (excuse, trail))
     marks = [
-        replace(_mark(run, incident, MarkKind.HELD, dataset, excuse), instance=instance, trail=trail)
+        replace(
+            _mark(run, incident, MarkKind.HELD, dataset, Excuse.PURGE if dataset in purged else excuse),
+            instance=instance,
+            trail=trail,
+        )
         for incident, (excuse, trail) in sorted(best.items())
         for instance, dataset in _outputs(run, lineage)
         if terrain.carries(dataset)

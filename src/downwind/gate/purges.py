@@ -1,15 +1,21 @@
-"""Recognise a job that only removes some rows, such as a retention purge."""
+"""Recognise the tables that a job only removes some rows from, as a retention purge does."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, Flow, WriteMode
+from downwind.model.run import JobFlow
 
-_REMOVING_WORDS = frozenset({"delete", "drop", "truncate", "detach"})
-_ADDING_WORDS = frozenset({"insert", "update", "add", "attach", "exchange", "replace"})
+_REMOVES = re.compile(r"\b(?:delete|drop|truncate|detach)\b", re.IGNORECASE)
+_ADDS = re.compile(
+    r"""\b(?:insert|add|attach|exchange)\b
+    | (?<!for\s) \bupdate\b (?!\s+(?:global\s+)?indexes)  # not a row lock, and not Oracle's UPDATE INDEXES
+    | \breplace\b (?!\s*\()  # not the function""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def only_removes_rows(flow: Flow) -> bool:
@@ -19,11 +25,21 @@ def only_removes_rows(flow: Flow) -> bool:
     """
     if flow.mode is not WriteMode.MERGE or flow.opaque:
         return False
-    words = re.findall(r"\w+", flow.sql.lower())
-    return words[:1] == ["delete"] or (not _REMOVING_WORDS.isdisjoint(words) and _ADDING_WORDS.isdisjoint(words))
+    return flow.sql.lower().startswith("delete") or bool(_REMOVES.search(flow.sql) and not _ADDS.search(flow.sql))
 
 
-def purged_tables(flows: Iterable[Flow]) -> set[Dataset]:
-    """Return the tables that a job removes rows from, or an empty set if the job may write in any other way."""
-    writing = [flow for flow in flows if flow.target != RESULT or flow.unfollowed]
-    return {flow.target for flow in writing} if all(map(only_removes_rows, writing)) else set()
+def purged_tables(flows: Sequence[Flow]) -> set[Dataset]:
+    """Return the tables that one job's flows only remove rows from.
+
+    The job may also log its work or archive those rows. If it loads rows from elsewhere it purges nothing, since the
+    table that it loads may be a partition or a view of the table that it deletes from.
+    """
+    others = [flow for flow in flows if flow.target != RESULT and not only_removes_rows(flow)]
+    tables = {flow.target for flow in flows if only_removes_rows(flow)} - {flow.target for flow in others}
+    loads_rows = any(flow.sql and flow.sources - tables - {flow.target} for flow in others)
+    return set() if loads_rows or any(flow.unfollowed for flow in flows) else tables
+
+
+def find_adding_writes(writes: Iterable[JobFlow]) -> list[JobFlow]:
+    """Return the writes that may add or change rows."""
+    return [item for item in writes if item.flow.fills and not only_removes_rows(item.flow)]

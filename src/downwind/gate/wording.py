@@ -23,7 +23,7 @@ _EXCUSES = {
     Excuse.MINOR: "the check's severity is WARN",
     Excuse.NO_RHYTHM: "the late table has been written only once, so it may not be due yet",
     Excuse.NEVER_HELD: "checks, teardowns and tasks that expect failure are never held",
-    Excuse.PURGE: "the job that did not finish only removes old rows",
+    Excuse.PURGE: "the job that did not finish only deletes rows from that table",
     Excuse.BOOKKEEPING: "the path goes through a bookkeeping table, in which each job keeps its own rows",
     Excuse.UNKNOWN_PARTITIONS: "it is not yet known which partitions are built from the marked one",
 }

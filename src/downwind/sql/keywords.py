@@ -8,19 +8,18 @@ from sqlglot.dialects.dialect import Dialect
 
 # sqlglot matches these by their text, or does not know the statements that use them.
 _MORE = """
-    abort action add after always analyse append assert atomic attach before buffers bulk call caller cascade cascaded
-    catalog catch checkpoint clone close collect columns committed compression concurrently conflict continue
-    credentials csv cursor data day deallocate declare deep deferred delimited delimiter diagnostics directory discard
-    disk do dumpfile dynamic each elseif elsif every exception exchange exclusive exec exit export extension fields file
-    files flow foreach gzip header hour identified if immediate incremental infile inpath isolation json leave let level
-    lines local location login loop mask matched maxerror minute month no nothing notice nulls open orc others outfile
-    owner parquet partitions password path perform plpgsql policy prepare program purge raise rebuild record refresh
-    reindex release repeat reset restart restore restrict resultset return role routine rule savepoint schedule
-    search_path second serializable server shallow sql stdin stdout stream streaming swap synonym tables task terminated
-    throw to tran transaction transfer trigger try type undrop unload until uri uris user vacuum variable verbose while
-    without work year zone zorder
-    alert auto cdc changes deduplicate dictionary event flashback import instead once owned package pipe rowtype
-    subscription
+    abort action add after alert always analyse append assert atomic attach auto before buffers bulk call caller cascade
+    cascaded catalog catch cdc changes checkpoint clone close collect columns committed compression concurrently
+    conflict continue credentials csv cursor data day deallocate declare deduplicate deep deferred delimited delimiter
+    detach diagnostics dictionary directory discard disk do dumpfile dynamic each elseif elsif event every exception
+    exchange exclusive exec exit export extension fields file files flashback flow foreach gzip header hour identified
+    if immediate import incremental indexes infile inpath instead isolation json leave let level lines local location
+    login loop mask matched maxerror minute month no nothing notice nulls once open orc others outfile owned owner
+    package parquet partitions password path perform pipe plpgsql policy prepare program purge raise rebuild record
+    refresh reindex release repeat reset restart restore restrict resultset return role routine rowtype rule savepoint
+    schedule search_path second serializable server shallow sql stdin stdout stream streaming subscription swap synonym
+    tables task terminated throw to tran transaction transfer trigger try type undrop unload until uri uris user vacuum
+    variable verbose while without work year zone zorder
 """
 
 
