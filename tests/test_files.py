@@ -9,6 +9,7 @@ WESTERN = [
     "",
     "{}",
     "a: é",
+    "-- „groß“, «CAFÉ» et «\u00a0été\u00a0»\nselect 1",
     "```\n",
     "select * from größe",
     "-- “café” costs 5 €\nselect\u00a01",

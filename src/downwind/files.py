@@ -13,8 +13,11 @@ from downwind.errors import InputError
 
 _PACKED = {b"PK\x03\x04": "a zip file or a spreadsheet", b"\x1f\x8b": "compressed", b"PAR1": "a Parquet file"}
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-# Windows-1252 would garble a character of UTF-8, or a word in another alphabet.
-_NOT_WINDOWS_1252 = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}|[\xc0-\xff]{4}")
+# The library takes these for Windows-1252: a character of UTF-8 in a damaged file, and a word in another alphabet.
+# A letter before a closing quote, as in "groß“" or "été »", is left out because it is Windows-1252.
+_NOT_WINDOWS_1252 = re.compile(
+    rb"[\xc2-\xc5\xce-\xd1\xd7-\xd9][\x80-\xbf]|[\xe0-\xf4](?!\xa0\xbb)[\x80-\xbf]{2}|[\xc0-\xff]{4}"
+)
 
 
 def read_text(path: Path, most_bytes: int, advice: str) -> str:
@@ -53,7 +56,7 @@ def _ascii_share(reading: CharsetMatch) -> float:
 def _is_garbled(reading: CharsetMatch) -> bool:
     if reading.encoding == "cp1252" and _NOT_WINDOWS_1252.search(reading.raw):
         return True
-    return "\0" in str(reading).rstrip("\x1a\0") or _ascii_share(reading) <= 0
+    return "\0" in str(reading).rstrip("\x1a\0") or (reading.encoding != "utf_8" and _ascii_share(reading) <= 0)
 
 
 def _unreadable(name: str, data: bytes) -> str:
@@ -62,8 +65,8 @@ def _unreadable(name: str, data: bytes) -> str:
         return f"{name} is not text: it has a NUL character, or it is UTF-16 that was cut short. Save it as UTF-8."
     line, byte = bad.string.count("\n", 0, bad.start()) + 1, ord(bad[0]) & 0xFF
     return (
-        f"{name}, line {line}: the byte 0x{byte:02X} is not valid UTF-8, and the file's encoding is not UTF-16 or "
-        "Windows-1252 either. Correct that character, or save the file as UTF-8."
+        f"{name}, line {line}: the byte 0x{byte:02X} is not valid UTF-8, and other characters would be garbled as "
+        "Windows-1252. Correct that character, or save the file as UTF-8."
     )
 
 
