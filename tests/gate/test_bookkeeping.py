@@ -74,7 +74,7 @@ def test_the_watermark_may_be_saved_by_a_later_task(store, dags):
     assert shop.actions(f"{dags[1]}.load", f"{dags[1]}.save") == "warn warn"
 
 
-def test_a_report_on_the_whole_log_is_blocked_and_changes_nothing_for_the_keepers(store):
+def test_a_report_on_the_whole_log_is_blocked_and_changes_nothing_for_its_writers(store):
     shop = two_dags(store, KEEPING["run log"], **{"ops.report": "CREATE TABLE runs AS SELECT * FROM wm"})
     shop.fail("a.load")
     assert shop.actions("b.load", "ops.report") == "warn block"

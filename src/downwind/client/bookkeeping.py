@@ -8,7 +8,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from downwind.config.settings import Config
-from downwind.gate.bookkeeping import find_keepers, may_write_an_entry, nearest_writer_group
+from downwind.gate.bookkeeping import find_own_row_readers, may_write_an_entry, nearest_writer_group
 from downwind.gate.purges import only_removes_rows
 from downwind.graph.subgraph import Subgraph
 from downwind.model.dataset import Dataset
@@ -19,10 +19,10 @@ _MOST_ROWS_IN_A_RUN = 10
 _COUNTED_RUNS = 10
 
 
-def keepers_in_graph(
+def own_row_readers_in_graph(
     db: Connection, config: Config, graph: Subgraph, at: datetime | None, asking: Sequence[JobFlow] = ()
 ) -> dict[Dataset, frozenset[str]]:
-    """Return the keepers of each bookkeeping table in the graph.
+    """Return each bookkeeping table in the graph, with the jobs that read only their own rows of it.
 
     `asking` are the flows of a run that is about to start. The store may not have them yet.
     """
@@ -31,23 +31,25 @@ def keepers_in_graph(
         writers = {item.job for item in graph.writers.get(table, ())}
         if len(writers) > 1 and any(nearest_writer_group(item.job, writers) for item in readers):
             candidates.append(table)
-    return keepers_of_tables(db, config, candidates, at, asking)
+    return own_row_readers_of_tables(db, config, candidates, at, asking)
 
 
-def keepers_of_tables(
+def own_row_readers_of_tables(
     db: Connection,
     config: Config,
     tables: Iterable[Dataset],
     at: datetime | None = None,
     asking: Sequence[JobFlow] = (),
 ) -> dict[Dataset, frozenset[str]]:
-    """Return the keepers of the bookkeeping tables among these, apart from tables that the user has decided."""
+    """Return the jobs that read only their own rows of each table, unless the user has decided the table."""
     undecided = [table for table in tables if config.is_bookkeeping(table) is None]
-    keepers = {table: _load_keepers(db, table, at, asking) for table in undecided}
-    return {table: jobs for table, jobs in keepers.items() if jobs}
+    own_row_readers = {table: _load_own_row_readers(db, table, at, asking) for table in undecided}
+    return {table: jobs for table, jobs in own_row_readers.items() if jobs}
 
 
-def _load_keepers(db: Connection, table: Dataset, at: datetime | None, asking: Sequence[JobFlow]) -> frozenset[str]:
+def _load_own_row_readers(
+    db: Connection, table: Dataset, at: datetime | None, asking: Sequence[JobFlow]
+) -> frozenset[str]:
     asking_jobs = {item.job for item in asking}
 
     def with_asking(stored: Iterable[JobFlow]) -> list[JobFlow]:
@@ -61,7 +63,7 @@ def _load_keepers(db: Connection, table: Dataset, at: datetime | None, asking: S
         return frozenset()
     writers = {item.job for item in written} | asking_jobs
     read = table_users.load_reads(db, table, lambda job: bool(nearest_writer_group(job, writers)), at)
-    return find_keepers(table, with_asking([*written, *read]))
+    return find_own_row_readers(table, with_asking([*written, *read]))
 
 
 def _gets_many_rows(db: Connection, table: Dataset) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from downwind.client.bookkeeping import keepers_of_tables
+from downwind.client.bookkeeping import own_row_readers_of_tables
 from downwind.client.diagnosis import Level, Symptom, about
 from downwind.client.likeness import likeness
 from downwind.config.settings import Config, matches_dataset
@@ -33,10 +33,10 @@ def diagnose_gaps(db: Connection, config: Config) -> Iterator[Symptom]:
     yield from _without_lineage(db, config)
     yield from _unfollowed(db)
     yield from _unwritten(db, config)
-    keepers = keepers_of_tables(db, config, table_users.find_tables_with_several_writers(db, gaps.MOST))
-    yield from _bookkeeping(keepers)
-    yield from _hubs(db, config, keepers)
-    yield from _cycles(db, config, keepers)
+    own_row_readers = own_row_readers_of_tables(db, config, table_users.find_tables_with_several_writers(db, gaps.MOST))
+    yield from _bookkeeping(own_row_readers)
+    yield from _hubs(db, config, own_row_readers)
+    yield from _cycles(db, config, own_row_readers)
 
 
 def _without_lineage(db: Connection, config: Config) -> Iterator[Symptom]:
@@ -137,13 +137,13 @@ def _last(dataset: Dataset) -> str:
     return dataset.name.rpartition("/")[2].lower() if dataset.namespace == "file" else leaf(dataset.name)
 
 
-def _bookkeeping(keepers: Mapping[Dataset, Collection[str]]) -> Iterator[Symptom]:
+def _bookkeeping(own_row_readers: Mapping[Dataset, Collection[str]]) -> Iterator[Symptom]:
     yield from about(
         Level.NOTE,
         "bookkeeping",
         "Tables that look like watermarks or run logs ({}). Each job is taken to read only its own rows, so a fault "
         "in such a table only warns these jobs.",
-        [f"{table}, kept by {listed(sorted(jobs), 4)}" for table, jobs in sorted(keepers.items())],
+        [f"{table}, kept by {listed(sorted(jobs), 4)}" for table, jobs in sorted(own_row_readers.items())],
         "If that is wrong, set bookkeeping: false for the table under datasets. If it is right, set bookkeeping: true, "
         "and the table is no longer listed.",
     )

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from sqlalchemy import Connection
 
 from downwind.client import names
-from downwind.client.bookkeeping import keepers_in_graph
+from downwind.client.bookkeeping import own_row_readers_in_graph
 from downwind.client.consumers import all_consumers, flows_of, owners, reads_of
 from downwind.client.deadlines import deadlines
 from downwind.config.publishing import public_link
@@ -84,7 +84,7 @@ def radius_of_jobs(db: Connection, config: Config, given: Iterable[str]) -> Blas
         db, _with_writers(db, subgraphs.downstream(db, catalog.dataset_ids(db, hurt).values())), with_edges=False
     )
     imagined = Incident(0, MarkKind.FAILED, now(), None, tuple(hurt), stale=True)
-    terrain = Terrain(graph, marks, {0: imagined}, config, keepers_in_graph(db, config, graph, None))
+    terrain = Terrain(graph, marks, {0: imagined}, config, own_row_readers_in_graph(db, config, graph, None))
     found = radii(db, config, terrain, deadlines(db, config))[0]
     blind = sorted(set(jobs) - {mark.job for mark in marks})
     caveats = (_blind(listed(blind)),) if blind else () if jobs else ("It is unknown, since no task was named.",)

@@ -9,7 +9,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from downwind.client import aliasing
-from downwind.client.bookkeeping import keepers_in_graph
+from downwind.client.bookkeeping import own_row_readers_in_graph
 from downwind.config.settings import Config
 from downwind.gate.lineage import expected, has_unknown_lineage
 from downwind.gate.partitions import part_before
@@ -56,7 +56,7 @@ def verdict(db: Connection, config: Config, run: Run, apart_from: Collection[str
                 kept.append(mark)
             elif run.input_partitions and (earlier := part_before(mark.partition, run.partition)):
                 kept.append(replace(mark, partition=earlier))
-        terrain = Terrain(terrain.graph, kept, terrain.incidents, config, terrain.keepers)
+        terrain = Terrain(terrain.graph, kept, terrain.incidents, config, terrain.own_row_readers)
     found = judge(terrain, Asker.of_run(run, flows, stood_failed=terrain.stands_failed(run.job)), run.ended_at)
     unmarked = tuple(
         failure
@@ -102,7 +102,7 @@ def around(db: Connection, config: Config, run: Run, flows: Sequence[Flow], sinc
         own = own._replace(latest=run.partition, inputs=run.input_partitions)
     asking = [JobFlow(run.job, run.instance, flow) for flow in flows]
     graph = Subgraph([*others, *asking], {**graph.jobs, run.job: facts}, {**graph.partitioning, run.job: own})
-    return Terrain(graph, found, known, config, keepers_in_graph(db, config, graph, at, asking))
+    return Terrain(graph, found, known, config, own_row_readers_in_graph(db, config, graph, at, asking))
 
 
 def of_all_marks(db: Connection, config: Config) -> Terrain:
@@ -114,7 +114,7 @@ def of_all_marks(db: Connection, config: Config) -> Terrain:
     reached = subgraphs.downstream(db, start)
     graph = _graph(db, reached | subgraphs.writers(db, reached), fine | subgraphs.writers(db, fine), found, None)
     known = load_incidents(db, config, {mark.incident for mark in found})
-    return Terrain(graph, found, known, config, keepers_in_graph(db, config, graph, None))
+    return Terrain(graph, found, known, config, own_row_readers_in_graph(db, config, graph, None))
 
 
 def load_incidents(db: Connection, config: Config, ids: Iterable[int]) -> dict[int, Incident]:

@@ -25,7 +25,7 @@ _UPSERT = re.compile(r"(?:insert|replace|upsert)\b", re.IGNORECASE)
 _MEASURES = frozenset({"sum", "avg"})
 
 
-def find_keepers(table: Dataset, flows: Sequence[JobFlow]) -> frozenset[str]:
+def find_own_row_readers(table: Dataset, flows: Sequence[JobFlow]) -> frozenset[str]:
     """Return the jobs that read only their own rows of the table. `flows` are all the flows that read or write it.
 
     The result is empty unless every write is a single entry under one key column, and at least two separate DAGs
@@ -33,14 +33,14 @@ def find_keepers(table: Dataset, flows: Sequence[JobFlow]) -> frozenset[str]:
     """
     writes = find_adding_writes(item for item in flows if item.flow.target == table)
     writers = {item.job for item in writes}
-    keepers: dict[str, set[str]] = defaultdict(set)
+    own_row_readers: dict[str, set[str]] = defaultdict(set)
     for job in {item.job for item in flows if table in item.flow.sources}:
         for key in _key_columns(table, [item.flow for item in flows if item.job == job]):
             if nearest_writer_group(job, writers):
-                keepers[key].add(job)
+                own_row_readers[key].add(job)
     return frozenset(
         job
-        for key, jobs in keepers.items()
+        for key, jobs in own_row_readers.items()
         if len({nearest_writer_group(each, writers) for each in jobs}) > 1
         and all(_writes_an_entry(item.flow, key) for item in writes)
         for job in jobs

@@ -62,11 +62,11 @@ class Terrain:
         marks: Iterable[Mark],
         incidents: Mapping[int, Incident],
         config: Config,
-        keepers: Mapping[Dataset, frozenset[str]],
+        own_row_readers: Mapping[Dataset, frozenset[str]],
     ) -> None:
-        """`keepers` has each bookkeeping table that was recognised, with the jobs that read only their own rows."""
+        """`own_row_readers` has each recognised bookkeeping table, with the jobs that read only their own rows."""
         self.graph, self.marks, self.incidents = graph, tuple(marks), incidents
-        self.keepers = keepers
+        self.own_row_readers = own_row_readers
         self._is_bookkeeping = cache(config.is_bookkeeping)
         self.settings = cache(config.for_job)
         self._any_soft = any(each.soft for each in config.jobs.values())
@@ -126,7 +126,7 @@ class Terrain:
                     yield from filter(self._goes_on, self._cross(reach, item, None))
                 elif item.job != asker.job:
                     yield from filter(self._goes_on, self._missing_partitions(reach, item, asker))
-            if self._only_keeps_books(asker.job, reach.dataset):
+            if self._reads_only_own_rows(asker.job, reach.dataset):
                 return
             for item in own.readers[reach.dataset]:
                 if outputs := self._enter(reach, item.flow, asker):
@@ -187,8 +187,8 @@ class Terrain:
         others = subtract(mark.partition, asker.partition) if mark.partition and asker.partition else ()
         return any(reads_partition(entry, partition) for partition in others)
 
-    def _only_keeps_books(self, job: str, table: Dataset) -> bool:
-        return job in self.keepers.get(table, ()) or bool(self._is_bookkeeping(table))
+    def _reads_only_own_rows(self, job: str, table: Dataset) -> bool:
+        return job in self.own_row_readers.get(table, ()) or bool(self._is_bookkeeping(table))
 
     def _is_repair(self, mark: Mark, asker: Asker, *, reaches: bool = True) -> bool:
         """Whether holding the job for this mark could keep the mark from ever being cleared."""
@@ -292,13 +292,13 @@ class Terrain:
         if flow.positional and self._misnamed(flow):
             columns = WHOLE
         partition, excuse, view = reach.partition, reach.excuse, flow.mode is WriteMode.VIEW
-        # Another excuse takes the place of unknown partitions, since it still holds once they are known.
-        lasting = None if excuse is Excuse.UNKNOWN_PARTITIONS else excuse
+        # A soft or bookkeeping excuse replaces UNKNOWN_PARTITIONS, which is dropped once the host has traced them.
+        permanent = None if excuse is Excuse.UNKNOWN_PARTITIONS else excuse
         for key in self.settings(item.job).soft if self._any_soft else ():
             if matches_dataset(key, reach.dataset) or (reach.showing and matches_dataset(key, reach.showing)):
-                excuse = lasting = lasting or Excuse.SOFT
-        if self._only_keeps_books(item.job, reach.dataset):
-            excuse = lasting or Excuse.BOOKKEEPING
+                excuse = permanent = permanent or Excuse.SOFT
+        if self._reads_only_own_rows(item.job, reach.dataset):
+            excuse = permanent or Excuse.BOOKKEEPING
         if not view and type(partition) is not type(like):
             excuse = excuse or (Excuse.OLD_HOLE if like is None and reach.old_hole else None)
             partition = None
