@@ -18,8 +18,8 @@ from downwind.client.terrain import around
 from downwind.config.settings import Config
 from downwind.gate import lineage as lineage_rules
 from downwind.gate import marks as mark_rules
+from downwind.gate.crossing import Asker
 from downwind.gate.marks import Effect
-from downwind.gate.reach import Asker
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESETTING, RESULT, Flow, WriteMode
 from downwind.model.incident import Breach, Mark, MarkKind

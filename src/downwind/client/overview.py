@@ -12,7 +12,8 @@ from downwind.client.consumers import consumers_reached, owners
 from downwind.client.deadlines import deadlines
 from downwind.client.terrain import of_all_marks, with_override
 from downwind.config.settings import Config
-from downwind.gate.reach import Asker, Terrain
+from downwind.gate.crossing import Asker
+from downwind.gate.reach import Terrain
 from downwind.gate.verdict import judge
 from downwind.governance.consumers import ReachedConsumer, ReachedDomain, roll_up
 from downwind.governance.deadlines import Deadline

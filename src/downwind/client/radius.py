@@ -16,7 +16,8 @@ from downwind.client.deadlines import deadlines
 from downwind.config.publishing import public_link
 from downwind.config.service import TIERS
 from downwind.config.settings import Config
-from downwind.gate.reach import Asker, Terrain
+from downwind.gate.crossing import Asker
+from downwind.gate.reach import Terrain
 from downwind.gate.spread import Reach
 from downwind.gate.verdict import judge
 from downwind.governance.consumers import Read, roll_up

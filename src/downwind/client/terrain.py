@@ -11,9 +11,10 @@ from sqlalchemy import Connection
 from downwind.client import aliasing
 from downwind.client.bookkeeping import own_row_readers_in_graph
 from downwind.config.settings import Config
+from downwind.gate.crossing import Asker
 from downwind.gate.lineage import expected, has_unknown_lineage
 from downwind.gate.partitions import part_before
-from downwind.gate.reach import Asker, Terrain
+from downwind.gate.reach import Terrain
 from downwind.gate.verdict import judge
 from downwind.governance.consumers import roll_up
 from downwind.graph.subgraph import Partitioning, Subgraph

@@ -6,33 +6,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from downwind.config.settings import Config, matches_dataset
-from downwind.gate.partitions import find_indirect_input, find_input, reads_partition, shift_to_reader
-from downwind.gate.spread import Reach, Spread, Unmapped
-from downwind.graph.subgraph import Partitioning, Place, Subgraph, carry, misnamed, only_emptied
+from downwind.config.settings import Config
+from downwind.gate.crossing import Asker, FlowCrossing
+from downwind.gate.partitions import find_input, reads_partition
+from downwind.gate.spread import Reach, Spread
+from downwind.graph.subgraph import Place, Subgraph, carry, only_emptied
 from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, STAR, Flow, WriteMode
-from downwind.model.incident import BREACH_KINDS, WHOLE, Excuse, Incident, Mark, MarkKind
-from downwind.model.partition import Partition, Range, meet, subtract
-from downwind.model.run import InputPartitions, JobFlow, Run
-
-_UNPARTITIONED = Partitioning()
-_MOST_SHIFTS = 8  # jobs in a cycle could move a partition along without end
-
-
-class Asker(NamedTuple):
-    """One run of a job, about to start or just ended."""
-
-    job: str
-    flows: Sequence[Flow]
-    partition: Partition | None = None
-    stood_failed: bool = False
-    inputs: tuple[InputPartitions, ...] | None = None  # None where no host has said which partitions this run reads
-
-    @classmethod
-    def of_run(cls, run: Run, flows: Sequence[Flow], *, stood_failed: bool) -> Asker:
-        inputs = run.input_partitions if run.input_partitions or run.host_run else None
-        return cls(run.job, flows, run.partition, stood_failed, inputs)
+from downwind.model.incident import BREACH_KINDS, Excuse, Incident, Mark, MarkKind
+from downwind.model.partition import Range, subtract
+from downwind.model.run import JobFlow
 
 
 class Arrival(NamedTuple):
@@ -67,13 +50,11 @@ class Terrain:
         """`own_row_readers` has each recognised bookkeeping table, with the jobs that read only their own rows."""
         self.graph, self.marks, self.incidents = graph, tuple(marks), incidents
         self.own_row_readers = own_row_readers
-        self._is_bookkeeping = cache(config.is_bookkeeping)
         self.settings = cache(config.for_job)
-        self._any_soft = any(each.soft for each in config.jobs.values())
         self.carries: Callable[[Dataset], bool] = cache(lambda dataset: not config.ignores(dataset))
         self._downstream = cache(lambda job: graph.downstream_jobs(job, self.carries))
         self._run_after = cache(graph.run_after)
-        self._misnamed = cache(lambda flow: misnamed(flow, graph))
+        self._flows = FlowCrossing(graph, config, own_row_readers)
 
     @cached_property
     def spread(self) -> Spread:
@@ -123,13 +104,13 @@ class Terrain:
         def onward(reach: Reach) -> Iterator[Reach]:
             for item in self.graph.readers[reach.dataset]:
                 if item.flow.mode is WriteMode.VIEW:
-                    yield from filter(self._goes_on, self._cross(reach, item, None))
+                    yield from filter(self._goes_on, self._flows.cross_flow(reach, item, None))
                 elif item.job != asker.job:
-                    yield from filter(self._goes_on, self._missing_partitions(reach, item, asker))
-            if self._reads_only_own_rows(asker.job, reach.dataset):
+                    yield from filter(self._goes_on, self._flows.find_missing_partitions(reach, item, asker))
+            if self._flows.reads_only_own_rows(asker.job, reach.dataset):
                 return
             for item in own.readers[reach.dataset]:
-                if outputs := self._enter(reach, item.flow, asker):
+                if outputs := self._flows.cross_asking_run(reach, item.flow, asker):
                     filled = [output for output in outputs if item.flow.fills and self._goes_on(output)]
                     read.setdefault(reach, []).extend(filled)
                     yield from filled
@@ -145,29 +126,12 @@ class Terrain:
                     found.outputs.extend((mark, output) for output in outputs)
         return found
 
-    def _missing_partitions(self, reach: Reach, item: JobFlow, asker: Asker) -> list[Reach]:
-        """Return the partitions that another job could not have built from a marked one, each as a warning.
-
-        They are ranges of time, unless the asking run's host has traced which partitions it is built from.
-        """
-        traced = {entry.dataset for entry in asker.inputs or () if entry.indirect}
-
-        def is_followed(each: Reach) -> bool:
-            if each.unmapped:
-                return each.unmapped.dataset in traced
-            return isinstance(each.partition, Range) or (bool(traced) and each.partition is not None)
-
-        return [
-            output._replace(excuse=Excuse.AT_RISK) if output.excuse in (None, Excuse.UNKNOWN_PARTITIONS) else output
-            for output in filter(is_followed, self._cross_job(reach, item) if is_followed(reach) else [])
-        ]
-
     def _arrivals(self, asker: Asker) -> Iterator[Arrival]:
         repairs: dict[int, bool] = {}
         # Defining a view reads no rows, so it waits for nothing.
         for flow in (flow for flow in asker.flows if flow.mode is not WriteMode.VIEW):
             for reach in (reach for source in sorted(flow.sources) for reach in self.spread.at.get(source, ())):
-                for output in self._enter(reach, flow, asker)[:1]:
+                for output in self._flows.cross_asking_run(reach, flow, asker)[:1]:
                     for mark in self.spread.marks(reach):
                         if self._is_earlier_partition(mark, reach, asker):
                             yield Arrival(mark, reach, output.excuse, repair=False)
@@ -186,9 +150,6 @@ class Terrain:
             return False
         others = subtract(mark.partition, asker.partition) if mark.partition and asker.partition else ()
         return any(reads_partition(entry, partition) for partition in others)
-
-    def _reads_only_own_rows(self, job: str, table: Dataset) -> bool:
-        return job in self.own_row_readers.get(table, ()) or bool(self._is_bookkeeping(table))
 
     def _is_repair(self, mark: Mark, asker: Asker, *, reaches: bool = True) -> bool:
         """Whether holding the job for this mark could keep the mark from ever being cleared."""
@@ -231,7 +192,7 @@ class Terrain:
 
     def _onward(self, reach: Reach) -> Iterator[Reach]:
         for item in self.graph.readers[reach.dataset]:
-            yield from filter(self._goes_on, self._cross_job(reach, item))
+            yield from filter(self._goes_on, self._flows.cross_job(reach, item))
         for item in self.graph.writers[reach.dataset] if reach.column != STAR else ():
             # A MERGE or DELETE does not wait for its own target, but a bad column there misleads it.
             if reach.dataset not in item.flow.sources and not item.flow.opaque:
@@ -241,81 +202,12 @@ class Terrain:
     def _goes_on(self, reach: Reach) -> bool:
         return reach.dataset != RESULT and self.carries(reach.dataset)
 
-    def _enter(self, reach: Reach, flow: Flow, asker: Asker) -> list[Reach]:
-        """Go through one flow of the asking run. The result is empty if the run reads none of the marked rows."""
-        item = JobFlow(asker.job, "", flow)
-        if (unmapped := reach.unmapped) and (traced := find_indirect_input(asker.inputs or (), unmapped.dataset)):
-            if not reads_partition(traced, unmapped.partition):
-                return []
-            if reach.excuse is Excuse.UNKNOWN_PARTITIONS:
-                is_old_hole = unmapped.old_hole and traced.partitions is None
-                reach = reach._replace(excuse=Excuse.OLD_HOLE if is_old_hole else None)
-        if asker.inputs is None and asker.partition is not None:
-            outputs = self._cross_job(reach, item, asker.partition)
-            return [output for output in outputs if meet(output.partition, asker.partition)]
-        entry = find_input(asker.inputs or (), reach.dataset, reach.showing)
-        if entry is None:
-            return self._cross(reach, item, asker.partition) if meet(reach.partition, asker.partition) else []
-        if entry.partitions is None:
-            return self._cross(reach, item, None)
-        if not reads_partition(entry, reach.partition):
-            return []
-        return self._cross(reach._replace(partition=asker.partition, old_hole=False), item, asker.partition)
-
-    def _cross_job(self, reach: Reach, item: JobFlow, like: Partition | None = None) -> list[Reach]:
-        """Go through one flow of a job, whose runs are taken to read partitions as its latest run did."""
-        latest = self._partitioning(item.job)
-        like = like or latest.latest
-        entry = find_input(latest.inputs, reach.dataset, reach.showing)
-        if entry is None or entry.overlapping or reach.partition is None or item.flow.mode is WriteMode.VIEW:
-            return self._cross(reach, item, like)
-        if reach.dataset == item.flow.target:
-            return []  # each run that reads an earlier partition of its own table is asked about it in turn
-        if entry.partitions is None:
-            return self._cross(reach, item, None)
-        if reach.shifts < _MOST_SHIFTS and (shifted := shift_to_reader(reach.partition, entry, latest.latest)):
-            return self._cross(reach._replace(partition=shifted, shifts=reach.shifts + 1), item, like)
-        # Only the host knows which other partitions read the marked one, and it says so as each is about to run.
-        unmapped = Unmapped(entry.dataset, reach.partition, reach.old_hole)
-        guess = reach._replace(partition=None, excuse=reach.excuse or Excuse.UNKNOWN_PARTITIONS, unmapped=unmapped)
-        if reads_partition(entry, reach.partition):
-            known = self._cross(reach._replace(partition=latest.latest), item, like)
-            return known + (self._cross(guess, item, None) if latest.latest else [])
-        return self._cross(guess, item, None)
-
-    def _cross(self, reach: Reach, item: JobFlow, like: Partition | None) -> list[Reach]:
-        """Go through one flow of a job whose partitions are like `like`."""
-        flow = item.flow
-        columns = carry(flow, reach.dataset, frozenset({reach.column}))
-        if not columns:
-            return []
-        if flow.positional and self._misnamed(flow):
-            columns = WHOLE
-        partition, excuse, view = reach.partition, reach.excuse, flow.mode is WriteMode.VIEW
-        # A soft or bookkeeping excuse replaces UNKNOWN_PARTITIONS, which is dropped once the host has traced them.
-        permanent = None if excuse is Excuse.UNKNOWN_PARTITIONS else excuse
-        for key in self.settings(item.job).soft if self._any_soft else ():
-            if matches_dataset(key, reach.dataset) or (reach.showing and matches_dataset(key, reach.showing)):
-                excuse = permanent = permanent or Excuse.SOFT
-        if self._reads_only_own_rows(item.job, reach.dataset):
-            excuse = permanent or Excuse.BOOKKEEPING
-        if not view and type(partition) is not type(like):
-            excuse = excuse or (Excuse.OLD_HOLE if like is None and reach.old_hole else None)
-            partition = None
-        hole, showing = reach.old_hole and partition is not None, (reach.showing or reach.dataset) if view else None
-        at_risk = reach.at_risk or not view
-        return [
-            Reach(flow.target, column, partition, excuse, hole, at_risk, showing, reach.shifts, reach.unmapped)
-            for column in sorted(columns)
-        ]
-
     def _is_old_hole(self, dataset: Dataset, job: str | None, hole: Range) -> bool:
         writers = self.graph.fillers(dataset)
-        starts = (self._partitioning(writer).newest_success for writer in ([job] if job in writers else writers))
+        starts = (
+            self._flows.partitioning_of(writer).newest_success for writer in ([job] if job in writers else writers)
+        )
         return any(start and start >= hole.end for start in starts)
-
-    def _partitioning(self, job: str | None) -> Partitioning:
-        return self.graph.partitioning.get(job or "", _UNPARTITIONED)
 
 
 def replaced(flows: Sequence[Flow]) -> set[Dataset]:
