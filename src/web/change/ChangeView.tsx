@@ -109,7 +109,8 @@ function Editor({ id, initial }: { id: string; initial: Draft }) {
           </details>
           <p className="row">
             <span className="faint">
-              {initial.sql && "Stored SQL has ? for each literal. For an exact answer, give both versions with their values."}
+              {initial.sql &&
+                "Stored SQL has ? for each literal. For an exact answer, give both versions with their values."}
             </span>
             <button type="submit" className="button primary" title="Ctrl+Enter" aria-disabled={busy}>
               {busy ? "Comparing…" : "Show the radius"}

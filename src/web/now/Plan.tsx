@@ -75,7 +75,15 @@ export function Plan({ plan: { steps, done, attempt }, threats }: { plan: Api["P
 }
 
 const remarks = (step: Api["Step"]) =>
-  [WHY[step.why], listed(step.partitions), step.appends && "appends rows", step.outputs_unknown && "its outputs are unknown", step.message].filter(Boolean).join(" · ");
+  [
+    WHY[step.why],
+    listed(step.partitions),
+    step.appends && "appends rows",
+    step.outputs_unknown && "its outputs are unknown",
+    step.message,
+  ]
+    .filter(Boolean)
+    .join(" · ");
 
 function Remedy({ of: { remedy, incident } }: { of: Api["Threat"] }) {
   const [words, command] = remedy.split(/(?=downwind incident \w+ \d+$)/);
