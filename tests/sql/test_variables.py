@@ -148,3 +148,11 @@ def test_a_record_of_a_table_with_unknown_columns_has_its_fields():
 def test_a_column_is_not_taken_for_a_variable_of_its_name(dialect):
     lineage = analyze_sql("SET @a = (SELECT b FROM u); INSERT INTO t (x) SELECT a FROM s", dialect=dialect)
     assert [(str(edge.source), edge.ambiguous) for edge in lineage.edges if edge.direct] == [("s.a", False)]
+
+
+def test_dynamic_sql_in_a_routine_is_the_latest_text_of_its_variable():
+    sql = """CREATE PROCEDURE p AS DECLARE @sql nvarchar(99);
+        SET @sql = 'INSERT INTO t SELECT a FROM s WHERE b = ' + @b; EXEC (@sql);
+        SET @sql = 'INSERT INTO u '; SET @sql += 'SELECT a FROM r'; EXEC (@sql)"""
+    flows = analyze_sql(sql, dialect="tsql").flows
+    assert [(flow.target.name, *(each.name for each in flow.sources)) for flow in flows] == [("t", "s"), ("u", "r")]

@@ -50,6 +50,8 @@ def assign(statement: Statement, targets: Sequence[str], relation: Relation) -> 
     for target, value in zip(targets, values, strict=True):
         name, field = _variable_and_field(statement, target)
         earlier = statement.session.variables.get(name, NOTHING)
+        if field and (vocabulary := statement.session.vocabulary):
+            vocabulary.add([field])
         if field and earlier.is_table and (table := earlier.relation.base):  # a trigger's NEW row
             writer = replace(statement, sources=[source for source in statement.sources if source != table])
             writer.write(table, WriteMode.MERGE, [(field, value)], relation.rows)
@@ -63,9 +65,14 @@ def assign(statement: Statement, targets: Sequence[str], relation: Relation) -> 
 
 def _overwrites(statement: Statement, name: str, target: str) -> bool:
     """Return whether an assignment is sure to leave nothing of the variable's earlier value."""
-    is_own = statement.certain or (statement.step.certain and name in statement.session.local_variables)
     # In these dialects, a query that finds no row leaves its variables as they were, and `+=` adds to one.
-    return is_own and statement.dialect not in (*TSQL, *MYSQL, None) and not pattern(r"[(\[]").search(target)
+    may_keep = statement.dialect in (*TSQL, *MYSQL, None)
+    return _surely_sets(statement, name) and not may_keep and not pattern(r"[(\[]").search(target)
+
+
+def _surely_sets(statement: Statement, name: str) -> bool:
+    """Return whether an assignment has run before any later statement that can see the variable."""
+    return statement.certain or (statement.step.certain and name in statement.session.local_variables)
 
 
 def remember(statement: Statement, name: str, relation: Relation, *, is_field: bool = False) -> None:
@@ -165,6 +172,8 @@ def set_variables(statement: Statement, found: re.Match[str]) -> None:
         if head := _ASSIGNMENT.match(flatten(item)):
             target = item[: head.end(1)]
             expression = pattern(r"^cursor\b.*?\bfor\b").sub("", item[head.end() :])
+            if pattern(r"[+|]= ?$").search(head[0]):
+                expression = f"{target} + {expression}"
             _set(statement, split_list(target[1:-1]) if target[0] == "(" else [target], expression)
         elif pattern(r"\bselect\b").search(item):
             raise UnfollowedError("this form of assignment is not understood")
@@ -200,9 +209,10 @@ def _set(statement: Statement, targets: list[str], expression: str) -> None:
     if len(targets) > 1 and len(relation.items) == 1 and (members := _tuple_members(expression)):
         relation = evaluate(statement, f"SELECT {members}")
     assign(statement, targets, relation)
-    if pattern(STRING).fullmatch(expression) and (statement.certain or is_first):
+    is_sure = _surely_sets(statement, name)
+    if pattern(STRING).fullmatch(expression) and (is_sure or is_first):
         statement.session.constants[name] = statement.script.content(expression)
-    statement.session.fragments[name] = text if statement.certain or earlier in text else f"{text} ; {earlier}"
+    statement.session.fragments[name] = text if is_sure or earlier in text else f"{text} ; {earlier}"
 
 
 def _tuple_members(masked: str) -> str:

@@ -6,11 +6,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import product
 
 from sqlglot import exp
 
 from downwind.sql.keywords import keywords_of
-from downwind.sql.parsing import UnfollowedError, parse
+from downwind.sql.parsing import parse
 from downwind.sql.secrets import ADDRESS
 from downwind.sql.text import QUOTED_NAME, STRING, WITHHELD, Script, pattern
 
@@ -57,6 +58,11 @@ class Vocabulary:
         words.subtract(word for value in values for word in WORD.findall(value.name.lower()))
         self.add(+words)
         self.add(_ALIAS.findall(lowered) if values else ())  # a repair may have put an alias in its value's place
+        if "pivot" in words:
+            self.add(_pivot_names_from_aliases(tree))
+        if "#" in masked or not masked.isascii():  # a name such as emp#, or one with combining marks, is several words
+            bare = (name.name.lower() for name in tree.find_all(exp.Identifier) if not name.quoted)
+            self.add(name for name in bare if name in lowered and all(words[w] > 0 for w in WORD.findall(name)))
         if "'" in masked:
             self.add(script.content(mark).lower() for mark in _STRING_ALIAS.findall(masked))
         if marks := QUOTED_NAME.findall(masked):
@@ -75,7 +81,7 @@ class Vocabulary:
                 doubted.add(name)
             elif column and name in in_double_quotes and not _is_written_column(column):
                 doubted.add(name)
-                if not may_be_strings and not _stands_as_value(column):
+                if _is_selected_from_quoted_table(column) if may_be_strings else not _stands_as_value(column):
                     self._quoted_columns.add(name)
             elif node.args.get("quoted"):
                 self.add([name])
@@ -92,7 +98,7 @@ class Vocabulary:
         self._used |= used
         others = used - self._names - keywords_of(self.dialect)
         if others and len(masked) <= _LONGEST_SECOND_PARSE and not script.doubtful:
-            with suppress(UnfollowedError, RecursionError):
+            with suppress(Exception):  # the words are then withheld, and the lineage is not affected
                 # The parser also accepts a lone expression, such as `password=x` from the end of a broken URL.
                 if not isinstance(tree := parse(script, masked)[0], (exp.Condition, exp.Alias)):
                     self.add_parsed(script, masked, tree)
@@ -105,8 +111,9 @@ def _values(tree: exp.Expr) -> Iterator[exp.Expr]:
         parts: Iterable[exp.Expr] = ()
         if isinstance(node, exp.Pivot) and not node.args.get("unpivot"):
             lists = (each for each in (*node.fields, *node.expressions) if isinstance(each, exp.In))
-            parts = (value.unalias() for each in lists for value in each.expressions if not value.find(exp.Select))
-        elif isinstance(node, exp.DataType) and node.this.name.startswith(("ENUM", "SET")):
+            listed = (value.unalias() for each in lists for value in each.expressions if not value.find(exp.Select))
+            parts = (value for value in listed if not value.is_string)  # its text may also stand elsewhere, as a name
+        elif type(node) is exp.DataType and str(node.this).partition(".")[2].startswith(("ENUM", "SET")):
             parts = node.expressions
         elif type(node) in _SETTINGS:
             setting = node.this if isinstance(node.this, exp.EQ) else node
@@ -128,6 +135,21 @@ def _columns_without_a_table(tree: exp.Expr) -> Iterator[exp.Expr]:
 def _is_made_by_pivot(node: exp.Expr) -> bool:
     """The parser names a PIVOT's columns after its values."""
     return node.arg_key == "columns" and isinstance(node.parent, exp.Pivot)
+
+
+def _pivot_names_from_aliases(tree: exp.Expr) -> Iterator[str]:
+    """Yield the names that a PIVOT makes from the alias of a value and the alias of an aggregate, in either order."""
+    for pivot in tree.find_all(exp.Pivot):
+        values = [value for each in (*pivot.fields, *pivot.expressions) for value in each.expressions]
+        for value, call in product(values, pivot.args.get("using") or pivot.expressions):
+            if value.alias and call.alias:
+                yield from (f"{value.alias}_{call.alias}".lower(), f"{call.alias}_{value.alias}".lower())
+
+
+def _is_selected_from_quoted_table(column: exp.Expr) -> bool:
+    """Whoever quotes the table in `SELECT "a" FROM "t"` means a column by an item that stands alone with no alias."""
+    source = column.parent.args.get("from_") if isinstance(column.parent, exp.Select) else None
+    return bool(source and isinstance(source.this, exp.Table) and source.this.this.args.get("quoted"))
 
 
 def _is_written_column(column: exp.Expr) -> bool:
