@@ -11,6 +11,7 @@ HARMLESS = {
         REINDEX TABLE t; CLUSTER t USING i; GRANT SELECT, UPDATE ON TABLE t TO a; COMMENT ON TABLE t IS 'x'; NOTIFY c;
         CREATE UNIQUE INDEX CONCURRENTLY i ON t (a); DROP INDEX IF EXISTS i; CREATE SCHEMA IF NOT EXISTS d;
         DROP SCHEMA d; CREATE EXTENSION postgis; CREATE TYPE e AS ENUM ('a'); CREATE SEQUENCE q; CREATE DATABASE b;
+        CREATE DATABASE b WITH TEMPLATE = template0;
         ALTER SEQUENCE q OWNED BY t.a; CREATE POLICY p ON t USING (true); CREATE PUBLICATION p FOR TABLE t;
         ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO a; ALTER FUNCTION f(int) OWNER TO a; EXPLAIN DELETE FROM t;
         DROP FUNCTION IF EXISTS f(int) CASCADE; DROP TRIGGER g ON t; CREATE STATISTICS z ON a, b FROM t; SHOW ALL;
@@ -33,7 +34,7 @@ HARMLESS = {
         ALTER TABLE d.t SET OPTIONS (description = 'a'); ALTER TABLE d.t ALTER COLUMN a SET OPTIONS (description = 'a');
         CREATE OR REPLACE ROW ACCESS POLICY p ON d.t FILTER USING (true); SET @@query_label = 'a'; ASSERT 1 = 1""",
     "databricks": """OPTIMIZE t ZORDER BY (a); VACUUM t RETAIN 1 HOURS; MSCK REPAIR TABLE t; REFRESH TABLE t;
-        CLEAR CACHE; CACHE TABLE t; ADD JAR 'a'; SET spark.sql.a = true; CREATE CATALOG c;
+        ALTER TABLE t SYNC IDENTITY; CLEAR CACHE; CACHE TABLE t; ADD JAR 'a'; SET spark.sql.a = true; CREATE CATALOG c;
         CREATE EXTERNAL VOLUME v LOCATION 'a';
         ANALYZE TABLE t COMPUTE STATISTICS; ALTER TABLE t SET TBLPROPERTIES ('a' = 'b'); REORG TABLE t APPLY (PURGE);
         ALTER TABLE t ADD IF NOT EXISTS PARTITION (d = '1'); CREATE TEMPORARY FUNCTION f AS 'a.B'; SET -v""",
@@ -51,7 +52,8 @@ HARMLESS = {
     "clickhouse": "OPTIMIZE TABLE t FINAL; SYSTEM FLUSH LOGS; ALTER TABLE t MATERIALIZE INDEX i; EXISTS TABLE t",
     "redshift": "VACUUM DELETE ONLY t; ALTER TABLE t ALTER SORTKEY (a, b); ALTER TABLE t ALTER DISTSTYLE ALL",
     "trino": "SET SESSION a = 1; ALTER TABLE t EXECUTE optimize; ALTER TABLE t SET PROPERTIES a = 1, b = 2",
-    "hive": "ALTER TABLE t PARTITION (d = '1') CONCATENATE; ALTER TABLE t CHANGE COLUMN a COMMENT 'b'",
+    "hive": """ALTER TABLE t PARTITION (d = '1') CONCATENATE; ALTER TABLE t CHANGE COLUMN a COMMENT 'b';
+        ALTER TABLE t ARCHIVE PARTITION (d = '1'); ALTER TABLE t UPDATE STATISTICS SET ('numRows' = '1')""",
     "teradata": "COLLECT STATISTICS ON t COLUMN (a); BT; ET",
 }
 
@@ -62,6 +64,24 @@ HARMLESS = {
 def test_a_harmless_statement_gives_no_flow_and_no_problem(dialect, sql):
     lineage = analyze_sql(sql, dialect=dialect)
     assert (lineage.flows, lineage.writes, lineage.problems) == ((), set(), ())
+
+
+def test_a_list_of_added_columns_may_have_one_named_like_an_action():
+    sql = "ALTER TABLE t ADD COLUMN b int, owner text, comment text"
+    lineage = analyze_sql(sql, dialect="snowflake", schema={"t": {"a": "int"}})
+    assert [list(columns) for columns in lineage.schemas.values()] == [["a", "b", "owner", "comment"]]
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql"),
+    [
+        ("clickhouse", "OPTIMIZE TABLE t FINAL DEDUPLICATE"),
+        ("hive", "ALTER TABLE t PARTITION (d = '1') RENAME TO PARTITION (d = '2')"),
+    ],
+)
+def test_upkeep_that_changes_rows_is_followed(dialect, sql):
+    (flow,) = analyze_sql(sql, dialect=dialect).flows
+    assert (flow.target.name, flow.mode, flow.opaque) == ("t", "merge", "")
 
 
 def tables(lineage):
@@ -79,6 +99,7 @@ def tables(lineage):
         ("postgres", "CREATE SUBSCRIPTION z CONNECTION 'a' PUBLICATION p", ">"),
         ("postgres", "CREATE SCHEMA d CREATE TABLE t AS SELECT a FROM s", "s > t"),
         ("postgres", "CREATE FOREIGN TABLE t (a int) SERVER z", "> t"),
+        ("postgres", "DO $$ BEGIN EXECUTE format('CREATE TABLE IF NOT EXISTS d.%I (a int)', n); END $$", ">"),
         ("postgres", "DROP OWNED BY etl", ">"),
         ("postgres", "DROP DATABASE d", ">"),
         ("postgres", "DROP TYPE e CASCADE", ">"),
@@ -102,7 +123,6 @@ def tables(lineage):
         ("clickhouse", "TRUNCATE ALL TABLES FROM d", None),
         ("clickhouse", "RENAME DATABASE a TO b", ">"),
         ("clickhouse", "DETACH TABLE t", "> t"),
-        ("clickhouse", "OPTIMIZE TABLE t DEDUPLICATE", "> t"),
         ("clickhouse", "ALTER TABLE t CLEAR COLUMN a", "> t"),
         ("mysql", "LOAD XML INFILE 'a.xml' INTO TABLE t", "> t"),
         ("mysql", "ALTER TABLE t DISCARD TABLESPACE", "> t"),

@@ -70,6 +70,11 @@ def exchange_tables(statement: Statement, found: re.Match[str]) -> None:
     swap(statement, statement.dataset(found["one"]), statement.dataset(found["other"]))
 
 
+def deduplicate(statement: Statement, found: re.Match[str]) -> None:
+    """Follow ClickHouse's OPTIMIZE ... DEDUPLICATE, which removes repeated rows."""
+    statement.write(statement.dataset(found["name"]), WriteMode.MERGE)
+
+
 def transfer(statement: Statement, found: re.Match[str]) -> None:
     """T-SQL's ALTER SCHEMA ... TRANSFER."""
     name = statement.script.parts(found["name"])
@@ -92,14 +97,14 @@ def sp_rename(statement: Statement, found: re.Match[str]) -> None:
 
 def alter(statement: Statement, found: re.Match[str]) -> None:
     table, rest = statement.dataset(found["name"]), found["rest"].strip()
-    if mutation := pattern(r"(update|delete)\b(.*)").match(rest):  # ClickHouse
+    if mutation := pattern(r"(update(?! statistics (?:set|for)\b)|delete)\b(.*)").match(rest):  # ClickHouse
         head = "UPDATE {} SET" if mutation[1].lower() == "update" else "DELETE FROM {}"
         follow(statement, head.format(found["name"]) + mutation[2])
         return
     verb = ""
     for item in split_list(rest):
         action = item
-        if word := pattern(r"(add|drop|alter|modify|change|rename|set|unset|swap|owner|replace)\b").match(action):
+        if word := pattern(r"(add|drop|alter|modify|change|rename|set|unset|swap|replace)\b").match(action):
             verb = word[1]
         elif verb and not (is_harmless_action(item) and (verb.lower() not in ("add", "drop") or "=" in item)):
             # One verb may govern a list.
@@ -217,7 +222,7 @@ _ACTIONS: list[tuple[str, Callable[[Statement, Dataset, re.Match[str]], None]]] 
     (rf"(?:append from|attach partition|inherit) ({NAME})", _take_rows),
     (rf"(?:switch|move partition)\b.*?\bto (?:table )?({NAME})", _give_rows),
     (r"(?:drop|truncate|detach) (?:if exists )?(?:sub)?partitions?\b(?! field\b)|refresh\b", _rows_change),
-    (r"(?:add|remove) files ?\(", _rows_change),
+    (r"(?:add|remove) files ?\(|partition ?\([^()]*\) ?rename to\b", _rows_change),
     (rf"(partition ?\([^()]*\) ?)?set location ({STRING})", _relocate),
     (r"(?:alter|modify) ?(\(.*)", _modify_columns),
     (r"replace columns\b|modify query\b", _refuse),

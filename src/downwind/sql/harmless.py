@@ -55,7 +55,7 @@ _STATEMENTS = (
     r"close|fetch|move|get (?:stacked |current )?diagnostics|await",
     # Definitions
     rf"(?:create|alter|drop) (?:(?:{_QUALIFIERS}) ){{0,4}}(?:{_OBJECTS})(?! table\b)",
-    rf"create {_CONTAINER}(?!.*\b(?:clone|template|create|as (?:copy|replica)"
+    rf"create {_CONTAINER}(?!.*\b(?:clone|template\b(?! ?=? ?template[01]\b)|create|as (?:copy|replica)"
     r"|engine ?= ?(?!(?:atomic|replicated|ordinary|shared)\b)))",
     rf"alter {_CONTAINER}(?!.*\b(?:swap|rename|refresh|modify name|transfer)\b)",
 )
@@ -87,7 +87,8 @@ _ACTIONS = (
     r"add (?:if not exists )?(?:sub)?partition|replace partition field|create (?:or replace )?(?:tag|branch)",
     r"(?:split|merge|reorganize|coalesce|analyze|optimize|repair|modify|rename) (?:sub)?partitions?|partition by",
     r"remove (?:partitioning|ttl)|auto refresh|modify (?:setting|order by|sample by|comment|ttl|refresh)",
-    r"no inherit|sync metadata",
+    r"no inherit|sync (?:metadata|identity)|(?:un)?archive partition|update statistics|materialize ttl",
+    r"deallocate unused|allocate extent",
     r"alter (?:(?:compound )?sortkey|distkey|diststyle|encode)",
     # A column's default, nullability, comment, mask or statistics
     rf"(?:(?:alter|modify|change)(?: column)?|column) (?:if exists )?{NAME}"

@@ -21,7 +21,7 @@ _TARGET = pattern(
     r"|\b(?P<changes>delete(?: from)?|update(?: or \w+)?)"
     r"|\btruncate(?: table)?|^copy(?: into)?|^(?:restore|attach|detach|import|flashback|optimize) table"
     r"|\b(?P<defines>create|alter|drop|undrop|replace)\b(?: (?!(?:for|on|from|as)\b)\w+){0,4}?"
-    rf" (?:table|view|dictionary)(?: if(?: not)? exists)?)(?: only)? (?P<name>{NAME})"
+    rf" (?:table|view|dictionary)(?>(?: if(?: not)? exists)?))(?: only)? (?P<name>{NAME})"
 )
 # After these words, INSERT, UPDATE and DELETE name an event, a privilege or a branch of MERGE.
 _NO_TARGET_AFTER = pattern(r"\b(?:on|for|do|key|after|before|of|or|grant|revoke|as) $")

@@ -276,6 +276,7 @@ _KINDS: list[tuple[str, Handler]] = [
     ),
     (r"rename (?!(?:user|role|index) (?!to\b))(?:tables? |view |dictionary |object ?(?::: ?)?)?(?P<pairs>.+)",
      alterations.rename_tables),
+    (rf"optimize table (?P<name>{NAME}).*\bdeduplicate\b", alterations.deduplicate),
     (rf"exchange tables (?P<one>{NAME}) and (?P<other>{NAME})", alterations.exchange_tables),
     (
         rf"(?:exec\w* )?(?:\w+\.)*sp_rename (?:@\w+ ?= ?)?(?P<old>{STRING}) ?, ?(?:@\w+ ?= ?)?(?P<new>{STRING})"
