@@ -1,13 +1,15 @@
 """An address that is written out in downwind.yml is delivered to, and never reaches the store."""
 
 import json
+import re
 
 import pytest
 
-from downwind.alerts.routing import fingerprint
+from downwind.alerts.routing import address_key, fingerprint
 from downwind.client.configuration import ConfigSource
 from downwind.client.hosting import Host
-from downwind.config.publishing import without_secrets
+from downwind.config.publishing import public_link, without_secrets
+from downwind.config.service import Owner
 from downwind.store.database import store_url
 from downwind.tick import alert
 
@@ -67,11 +69,21 @@ def test_a_tick_that_cannot_read_the_file_says_so_and_delays_no_other(failed, tm
         "jsons://${HOST}?+Authorization=s3cr3t",
         "pagerduty://s3cr3t@${API_KEY}",
         "sendgrid://sg.s3cr3t.x:${FROM}",
+        "slack://s3cr3t/${CHANNEL}",
+        "tgram://123456:s3cr3t/${CHAT}",
+        "mailtos://s3cr3t@example.com/${TO}",
+        "jsons://example.com/hook/s3cr3t?token=${TOKEN}",
+        "jsons://${HOST}/hook/opensesame",
+        "ntfy://${HOST}/opensesame",
+        "slack://xoxb-opensesame/${CHANNEL}",
+        "mailtos://ann:opensesame@${HOST}",
+        "pover://opensesame@${TOKEN}",
+        "jsons://example.com/${PATH}?pass=opensesame",
     ],
 )
 def test_no_part_of_an_address_gives_a_secret_away(address):
     written = {"owners": {"a": {"notify": address, "critical": [address], "experimental": [address]}}}
-    assert "s3cr3t" not in json.dumps(without_secrets(written))
+    assert not re.search("s3cr3t|opensesame", json.dumps(without_secrets(written)))
 
 
 @pytest.mark.parametrize(
@@ -79,6 +91,16 @@ def test_no_part_of_an_address_gives_a_secret_away(address):
     [
         "${URL}",
         "slack://${TOKEN}/#finance",
+        "slack://${TOKEN}/data-alerts",
+        "slack://T024BE7LD/B0G9QF9C6/${TOKEN}",
+        "https://hooks.slack.com/services/${SECRET}",
+        "https://discord.com/api/webhooks/4174216298/${TOKEN}",
+        "tgram://${BOT}/-1001234567",
+        "json://alerts.internal/hook?token=${TOKEN}",
+        "json://localhost:8000/${PATH}",
+        "jsons://alerts/v1/notify?+Authorization=Bearer%20${TOKEN}",
+        "jsons://${HOST}:8443/hook",
+        "mailtos://ann@example.com:${PASSWORD}@smtp.example.com/finance@example.com",
         "jsons://hooks.example.com:8443/${PATH}?+Authorization=${KEY}",
         "mailtos://ann:${PASSWORD}@smtp.example.com?from=downwind@example.com&to=finance@example.com",
     ],
@@ -86,3 +108,35 @@ def test_no_part_of_an_address_gives_a_secret_away(address):
 def test_an_address_whose_secret_is_in_a_variable_is_published(address):
     written = {"owners": {"a": {"notify": [address]}}}
     assert without_secrets(written) == written
+
+
+def test_an_address_with_its_secret_in_a_variable_needs_no_file(shop, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOOK", "s3cr3t")
+    shop.configure(owners={"finance": {"notify": shop.inbox.address("hook/${HOOK}")}})
+    shop.cli("apply")
+    shop.run()
+    shop.fail("ingest.load")
+    (tmp_path / "downwind.yml").unlink()
+    assert alert(Host("", store_url(shop.store), ConfigSource(None))).delivered == 1
+    assert list(shop.inbox.news()) == ["hook/s3cr3t"]
+
+
+def test_a_guess_at_an_address_cannot_be_tested_without_the_digest_key(monkeypatch):
+    address, keys = "mailtos://ann:s3cr3t@example.com", []
+    for digest_key in ("a" * 32, "a" * 32, "b" * 32):
+        monkeypatch.setenv("DOWNWIND_DIGEST_KEY", digest_key)
+        keys.append(address_key(Owner(notify=(address,)), address))
+    assert keys[0] == keys[1] != keys[2]
+
+
+def test_a_link_keeps_its_ordinary_parameters():
+    link = "https://bi/d?author=ann&design=2&assignee=bo&projectKey=FIN&keyword=rev&authuser=1&q=a%20b+c#tab=2"
+    assert public_link(link) == link
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["key", "api_key", "apikey", "apiKey", "accesstoken", "client_secret", "sig", "X-Amz-Signature", "AWSAccessKeyId"],
+)
+def test_a_link_loses_its_credentials(name):
+    assert public_link(f"https://bi/d?{name}=s3cr3t&id=3#{name}=s3cr3t") == "https://bi/d?id=3"

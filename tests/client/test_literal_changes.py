@@ -17,6 +17,7 @@ from downwind.config.settings import Config
 from downwind.exchange.openlineage.receiving import receive
 from downwind.model.flow import Warehouse
 from downwind.model.run import Status
+from downwind.store.database import default_file
 
 START = datetime(2026, 3, 1, 2, tzinfo=UTC)
 TAXED = "INSERT INTO taxed SELECT id, amount * {rate} AS tax FROM orders WHERE day = '{day}' AND batch = {run}"
@@ -156,9 +157,10 @@ def test_an_edit_shows_in_the_sql_of_openlineage_events(job, sqlite_store):
 
 def test_the_key_is_private_and_is_not_in_the_store(job, tmp_path):
     job.run(0.19)
-    file = tmp_path / ".downwind" / "digest.key"
+    file = tmp_path / ".config" / "downwind" / "digest.key"
     assert (stat.S_IMODE(file.stat().st_mode), file.read_bytes()) == (0o600, load_key())
     assert not any(load_key() in path.read_bytes() for path in tmp_path.glob("store.db*"))
+    assert not file.is_relative_to(default_file().parent)
 
 
 def test_a_key_that_could_be_guessed_is_not_used(monkeypatch, caplog):

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from downwind.alerts.routing import fingerprint, shown
-from downwind.config.publishing import NOT_HERE, is_withheld
+from downwind.config.publishing import ADDRESS_UNAVAILABLE, is_withheld
 from downwind.errors import ConfigError
 from downwind.store.outbox import Kind, Message
 
@@ -68,7 +68,7 @@ def without_mentions(text: str) -> str:
 
 def _expand(address: str) -> str:
     if is_withheld(address):
-        raise ConfigError(NOT_HERE)
+        raise ConfigError(ADDRESS_UNAVAILABLE)
     if unset := [name for name in _VARIABLE.findall(address) if not os.environ.get(name, "").strip()]:
         raise ConfigError(f"the environment variable {unset[0]} is not set where the tick runs.")
     return _VARIABLE.sub(lambda found: os.environ[found[1]].strip(), address)

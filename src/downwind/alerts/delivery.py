@@ -74,15 +74,15 @@ def _claimable(
     def waits(message: Message) -> bool:
         return message.next_at is not None and message.next_at > instant
 
-    def needs_us(message: Message) -> bool:
-        """Whether the last to try lacked an address that this process has."""
+    def has_missing_address(message: Message) -> bool:
+        """Return whether the last attempt failed for want of an address that this process can read."""
         owner = owners.get(message.owner)
         return is_withheld(message.error) and owner is not None and not any(map(is_withheld, owner.every_address()))
 
     def is_free(queue: Sequence[Message]) -> bool:
         if any(each.courier and waits(each) and _is_alive(each.courier) for each in queue):
             return False
-        return at_once or any(each.courier or not waits(each) or needs_us(each) for each in queue)
+        return at_once or any(each.courier or not waits(each) or has_missing_address(each) for each in queue)
 
     return sorted(filter(is_free, queues.values()), key=lambda queue: min(TIERS.index(each.tier) for each in queue))
 

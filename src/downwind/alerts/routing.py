@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 
+from downwind.client.digest_key import keyed_digest, load_key
 from downwind.config.publishing import is_withheld, public_addresses
 from downwind.config.service import Owner, Tier
 from downwind.config.settings import Config
@@ -51,10 +52,10 @@ def fingerprint(text: str) -> str:
 def address_key(owner: Owner, address: str) -> str:
     """Return the key under which the outbox notes that an address has taken a message.
 
-    A password could be guessed from a whole digest. One byte of it is enough to tell that an address was replaced.
+    The digest of an address that is withheld is keyed, because a password could be guessed from a plain digest.
     """
     public = public_addresses(owner.every_address())[address]
-    return fingerprint(address) if public == address else f"{public} {fingerprint(address)[:2]}"
+    return fingerprint(address) if public == address else keyed_digest(load_key(), address)
 
 
 def shown(address: str) -> str:

@@ -103,7 +103,9 @@ class ConfigSource:
     def openlineage_url(self, db: Connection) -> str | None:
         """Return where to send events, taken from the file if the store withholds it and the file can be read."""
         url = self.current(db).openlineage.url
-        return self._section_of_file(db, "openlineage").openlineage.url or url if url and is_withheld(url) else url
+        if url and is_withheld(url):
+            return self._section_of_file(db, "openlineage").openlineage.url or url
+        return url
 
     def _section_of_file(self, db: Connection, key: str) -> Config:
         """Read one section of this process's file, or else of the published file. Faults in the rest are ignored."""

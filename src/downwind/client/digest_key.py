@@ -27,7 +27,7 @@ def load_key() -> bytes:
         if given:
             _warn_of_short_key(name)
     with suppress(OSError, RuntimeError):  # The home folder is read-only, or there is none.
-        if len(key := _read_or_create(Path.home() / ".downwind" / "digest.key")) >= _SHORTEST_KEY:
+        if len(key := _read_or_create(Path.home() / ".config" / "downwind" / "digest.key")) >= _SHORTEST_KEY:
             return key
     return _KEY_OF_THIS_PROCESS
 
@@ -43,7 +43,7 @@ def _warn_of_short_key(name: str) -> None:
 
 def _read_or_create(path: Path) -> bytes:
     if not path.exists():
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         # A link is made only if the name is free, so tasks that start together all read one whole key.
         with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
             draft.write(secrets.token_hex(32))

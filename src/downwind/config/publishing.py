@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-NOT_HERE = (
+ADDRESS_UNAVAILABLE = (
     "this address is kept out of the store, and the downwind.yml that has it cannot be read here. "
-    "Run the tick where that file is, or write the address as a ${VARIABLE}."
+    "Run the tick where that file is, or put the whole address in one ${VARIABLE}."
 )
 
 _WITHHELD = "(withheld"
@@ -16,20 +16,39 @@ _ADDRESS_KEYS = ("notify", "critical", "experimental")
 _SCHEME = re.compile(r"\w+://")
 # The parts of an address that can stand beside its variables and hold no secret.
 _PUBLIC_PART = re.compile(
-    r"""\$\{\w+\} | ^\w+://
-    | (?<=://) [\w.+%-]+ (?= :\$\{\w+\}@ )                                   # a user whose password is a variable
+    r"""\$\{\w+\}
+    | ^(?:json|xml|form|http|apprise|gotify)s?:// [a-z][a-z0-9-]* (?=[/?]|$)  # a webhook's local host
+    | ^\w+://
+    | (?<=://) [\w.+%@-]+ (?= :\$\{\w+\}@ )                                  # a user whose password is a variable
     | (?: (?<=://) | (?<=@) ) (?:[a-z0-9-]+\.)+ [a-z0-9]+ (?::\d+)? (?=[/?]|$)  # a host
+    | (?: (?<=://) | (?<=@) ) [a-z][a-z0-9-]* :\d{1,5} (?=[/?]|$)             # a local host and its port
+    | (?<=\}) :\d{1,5} (?=[/?]|$)                                             # the port of a variable
+    | (?: (?<=[^/]/) | (?<=@) ) (?![^/?]*(?:secret|token|passw))
+      [a-z]{1,15} (?:[-_][a-z]{1,15})* (?=[/?]|$)                            # plain words
+    | (?<=/) (?: v\d | -?\d{1,20} | [TBC][A-Z\d]{8,10} ) (?=[/?]|$)           # a version, or a chat's id
     | /\#[\w-]+                                                              # a chat's channel
-    | [?&] (?:from|to|cc|bcc|name|user|smtp|mode|format|channel|region) = [^&]*
-    | [?&] [\w+-]+ = (?=\$\{) | [/:@]
+    | (?<=[^/]/) [\w.+-]+ @ (?:[a-z0-9-]+\.)+ [a-z]+ (?=[/?]|$)               # a recipient
+    | [?&] (?:from|to|cc|bcc|name|user|smtp|mode|format|channel|region|priority|method|verify|image) = [^&]*
+    | [?&] [\w+-]+ = (?:Bearer(?:%20|[ +]))? (?=\$\{) | [/:@]
     """,
     re.VERBOSE,
+)
+# The user chooses the path of these webhooks. If only the host is a variable, even a plain word may be the secret.
+_PATH_MAY_BE_SECRET = re.compile(
+    r"(?:json|xml|form|http|ntfy|apprise)s?://[^/@?]*(?:/(?:api|v\d|(?:web)?hooks?|alerts?|notify))*+/[^$?][^$]*"
 )
 _HOST = re.compile(r"(?:\w+://)?[^/?#]*")
 _USUAL_PATH = re.compile(r"(?:/|api|openapi|openlineage|lineage|v\d|\$\{\w+\})*")
 _LOGIN = re.compile(r"(?<=://)[^/?#]*@")
-_SECRET_PARAMETER = re.compile(
-    r"(?<=[?&#])[\w.-]*(?:token|secret|passw|pwd|key|sig|auth|credential|jwt)[\w.-]*=[^&#]*&?", re.IGNORECASE
+_PARAMETER = re.compile(r"(?<=[?&#])([^=?&#]+)=[^&#]*&?")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+# It is searched for in the words of a parameter's name, in lower case and with spaces between them.
+_CREDENTIAL = re.compile(
+    r"""(?:token|secret|password|passwd|signature|credentials?)\b | ^key$
+    | \b (?:pwd|pass|passcode|passphrase|sig|auth|oauth|authorization|jwt) \b
+    | (?:api|app|access|account|auth|client|license|private|resource|rl|secret|session|share|subscription) \s? key\b
+    """,
+    re.VERBOSE,
 )
 
 
@@ -64,7 +83,7 @@ def public_addresses(addresses: Iterable[str]) -> dict[str, str]:
     public = {}
     for position, address in enumerate(dict.fromkeys(addresses), 1):
         scheme = found[0] if (found := _SCHEME.match(address)) else ""
-        is_public = "${" in address and not _PUBLIC_PART.sub("", address)
+        is_public = "${" in address and not _PUBLIC_PART.sub("", address) and not _PATH_MAY_BE_SECRET.fullmatch(address)
         public[address] = address if is_public else f"{scheme}{_WITHHELD} {position})"
     return public
 
@@ -75,7 +94,12 @@ def public_link(url: str) -> str:
     >>> public_link("https://ann:secret@bi.example.com/board?id=7&access_token=secret")
     'https://bi.example.com/board?id=7'
     """
-    return _SECRET_PARAMETER.sub("", _LOGIN.sub("", url)).rstrip("?&#")
+    link = _PARAMETER.sub(lambda found: "" if _is_credential(found[1]) else found[0], _LOGIN.sub("", url))
+    return link.rstrip("?&#")
+
+
+def _is_credential(parameter: str) -> bool:
+    return _CREDENTIAL.search(" ".join(_WORD.findall(parameter)).lower()) is not None
 
 
 def is_withheld(text: str) -> bool:

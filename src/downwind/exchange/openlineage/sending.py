@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from downwind.client import aliasing
 from downwind.client.hosting import Host
 from downwind.config.exchange import API_KEY
-from downwind.config.publishing import NOT_HERE, is_withheld, public_endpoint
+from downwind.config.publishing import ADDRESS_UNAVAILABLE, is_withheld, public_endpoint
 from downwind.exchange.openlineage.exporting import Json, endings
 from downwind.model.moment import now
 from downwind.model.words import one_line
@@ -56,7 +56,7 @@ def send(host: Host, seconds: float = float("inf")) -> Sent:
     with host.read() as db:
         url, stored = host.source.openlineage_url(db), controls.setting(db, _SENT)
     if url is None or is_withheld(url):
-        return Sent(error=f"Cannot send OpenLineage to {url}: {NOT_HERE}")
+        return Sent(error=f"Cannot send OpenLineage to {url}: {ADDRESS_UNAVAILABLE}")
     last = int(stored or 0)
     with httpx.Client(timeout=_SECONDS_A_REQUEST) as http:
         while not sent.error and time.monotonic() < deadline:
