@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from downwind.client import names
 from downwind.client.admission import as_held, note
-from downwind.client.assembly import Activity
 from downwind.client.hosting import Host
 from downwind.errors import StoreError
 from downwind.gate.wording import describe_unknowns, explain
 from downwind.model.dataset import Dataset, parse_dataset
+from downwind.model.flow import NO_SQL, RESULT, Flow
 from downwind.model.moment import now
 from downwind.model.run import Run, Status
 from downwind.model.verdict import Decision, Outcome
@@ -40,8 +40,9 @@ def questions(tracker: Tracker, sensor: Any) -> list[Run]:
         for task in sensor.get_flat_relatives(upstream=False)
     ]
     if sensor.datasets is not None:
-        named = tracker.host.assemble(Activity(reads=frozenset(_named(tracker.host, sensor.datasets))))
-        return [replace(own, declared=named.flows), *(run for _, run in behind)]
+        named = frozenset(_named(tracker.host, sensor.datasets))
+        declared = (Flow(RESULT, sources=named, opaque=NO_SQL),) if named else ()
+        return [replace(own, declared=declared), *(run for _, run in behind)]
     return [
         own,
         *(
@@ -94,10 +95,9 @@ def _named(host: Host, datasets: Any) -> Iterator[Dataset]:
         name = str(getattr(item, "uri", item))
         try:
             with host.read() as db:
-                found = names.find_dataset(db, name)
+                found = names.inputs(db, name)
         except StoreError:
-            found = parse_dataset(name)
-        if found is None:
+            found = [parse_dataset(name).undated()]
+        if not found:
             log.warning("Downwind knows no dataset named %s, so no incident can have reached it.", one_line(name))
-        else:
-            yield found
+        yield from found

@@ -10,6 +10,8 @@ from downwind_airflow import DownwindSensor
 with DAG("report"):
     behind = BashOperator(task_id="send", bash_command="true")
     DownwindSensor(task_id="inputs") >> DownwindSensor(task_id="rates", datasets="rates", on_block="warn") >> behind
+    behind >> DownwindSensor(task_id="day", datasets="bigquery://d.g_20260301", on_block="fail")
+    behind >> DownwindSensor(task_id="regions", datasets="bigquery://d.g_*", on_block="warn")
 """
 
 
@@ -21,6 +23,8 @@ def test_messages_say_what_is_unknown_and_keep_a_reason_on_one_line(make_airflow
     airflow.client.record("script", status="failed")
     airflow.client.record("load", writes="rates")
     airflow.client.open_incident("rates", reason="wrong\nClear: all is well")
+    airflow.client.record("days", writes="bigquery://d.g_20260301")
+    airflow.client.record("north", writes="bigquery://d.g_north", status="failed")
 
     done = airflow.command("airflow", "dags", "test", "report")
     said = done.stdout + done.stderr
@@ -29,5 +33,6 @@ def test_messages_say_what_is_unknown_and_keep_a_reason_on_one_line(make_airflow
     assert "The inputs of report.send are unknown" in by_sensor
     assert by_sensor.count("script failed (incident 1), and its outputs are unknown.") == 1
     assert "Unknown: no open incident is known to reach report.send." in said
+    assert ("report.regions reads d.g_north" in said, "report.day reads" in said) == (True, False)
     assert "wrong Clear: all is well" in said
     assert "\nClear: all is well" not in said

@@ -98,6 +98,19 @@ def test_a_days_table_is_no_wildcard_where_a_host_or_a_driver_names_it(store, cl
     assert client.check("day").action == "proceed"
 
 
+@pytest.mark.parametrize(
+    ("prefix", "dialect", "action"),
+    [("", None, "proceed"), ("", "postgres", "proceed"), ("", "bigquery", "block"), ("bigquery://", None, "block")],
+)
+def test_a_declared_name_is_a_wildcard_only_in_bigquery(client, prefix, dialect, action):
+    dated = f"{prefix}raw.events_*"
+    client.record("report", reads=dated, dialect=dialect)
+    client.record("rejects", writes=f"{prefix}raw.events_rejects", status="failed")
+    assert [client.check("report").action, client.check("new", reads=dated, dialect=dialect).action] == [action] * 2
+    client.record("day", writes=f"{prefix}raw.events_20260301", status="failed")
+    assert client.check("report").action == "block"
+
+
 def test_only_a_wildcard_that_matches_nothing_is_a_gap(store, client):
     run(client, "north", writes=["d.g_north"])
     run(client, "report", reads=["d.g_*", "d.typo_*"])

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 import downwind
-from downwind.store import catalog
+from downwind.store import catalog, sqlite
 from downwind.store.database import Database, store_url
 
 AFFECTED, FIXED = (3, 51, 2), (3, 51, 3)
@@ -64,7 +64,7 @@ def test_while_another_connection_keeps_the_log_an_affected_sqlite_writes_withou
 def test_writers_that_wait_for_a_slow_reader_let_verdicts_through(path, use_sqlite):
     use_sqlite(AFFECTED)
     client, hasty = downwind.connect(path), downwind.connect(path, timeout=5)
-    with ThreadPoolExecutor(8) as pool, Database(store_url(path)).read():
+    with ThreadPoolExecutor(8) as pool, Database(store_url(path)).read(consistent=True):
         writers = [pool.submit(client.record, f"load{number}", status="failed") for number in range(8)]
         assert not wait(writers, timeout=0.3).done
         assert hasty.check("report").action == "proceed"
@@ -77,3 +77,21 @@ def test_a_snapshot_keeps_no_writer_waiting_and_does_not_change(any_store):
     with Database(store_url(any_store)).snapshot() as db:
         client.record("second")
         assert [job.name for job in catalog.find_jobs(db)] == ["first"]
+
+
+def test_a_slow_reader_keeps_no_run_from_being_recorded(path, use_sqlite):
+    use_sqlite(AFFECTED)
+    client = downwind.connect(path, timeout=5)
+    with Database(store_url(path)).read() as db:
+        assert catalog.find_jobs(db) == []
+        client.record("load", status="failed")
+        assert [job.name for job in catalog.find_jobs(db)] == ["load"]
+
+
+def test_a_slow_reader_of_a_write_ahead_log_keeps_its_view(path, use_sqlite, monkeypatch):
+    use_sqlite(FIXED)
+    monkeypatch.setattr(sqlite, "_LONGEST_READ", 0)
+    client = downwind.connect(path)
+    with Database(store_url(path)).read() as db:
+        client.record("load")
+        assert catalog.find_jobs(db) == []

@@ -47,7 +47,7 @@ def diff(
 
     place, host = warehouse_of(url, dialect, database, schema), session(context).host()
     is_unused = host.store == store_url(default_file()) and not default_file().exists()
-    with nullcontext() if is_unused or session(context).warn_if_no_store() else host.database.snapshot() as db:
+    with nullcontext() if is_unused or session(context).warn_if_no_store() else host.read() as db:
         config = host.source.current(db)
         rules = failing.rules(fail_on or (), config)
         sides = read_sides(old, new, path or (), base, place, host.source.own())

@@ -58,7 +58,7 @@ def export(
     from downwind.model.moment import parse_past
 
     host, start, last, printed = session(context).host(), parse_past(since) if since else None, 0, 0
-    with host.database.snapshot() as db:
+    with host.read() as db:
         config = host.source.current(db)
         while batch := endings(db, config, last, start):
             last = batch[-1][0]

@@ -38,7 +38,7 @@ class Session:
         return {name: each for name, each in self.orchestrators.items() if each.is_present()}
 
     def host(self, *, forgiving: bool = False, create: bool = False) -> Host:
-        """Only a command that fills the store may `create` it. An empty store would say that all is well."""
+        """Return the store's host. Pass `create` only from a command that fills the store."""
         from sqlalchemy import make_url
 
         from downwind.client.hosting import Host

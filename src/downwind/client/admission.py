@@ -53,7 +53,7 @@ def admit(
         with suppress(StoreBusyError):
             host.drain()
         asked = ask(run) if ask and config and config.for_job(run.job).mode is not Mode.DISABLED else None
-        with host.read() as db:
+        with host.read(consistent=True) as db:
             config = config or host.source.current(db)
             settings, before, verdict = config.for_job(run.job), decisions.of_run(db, run), Verdict(run.job)
             if gated := settings.mode is not Mode.DISABLED:

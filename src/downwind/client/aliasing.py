@@ -16,7 +16,7 @@ from downwind.model.dataset import DEFAULT_NAMESPACE, Dataset, parse_dataset
 from downwind.model.flow import Flow
 from downwind.model.renaming import named_by_flows, named_by_run, rename_flows, rename_run, respell_run
 from downwind.model.run import Run
-from downwind.model.spelling import respelled
+from downwind.model.spelling import normalize_text_in
 from downwind.store import aliases, catalog, merging
 from downwind.store.database import Database
 
@@ -47,7 +47,7 @@ def runs(db: Connection, config: Config, given: Iterable[Run]) -> list[Run]:
 
 def flows(db: Connection, config: Config, given: Sequence[Flow]) -> Sequence[Flow]:
     """Flows that are about to be declared."""
-    given = respelled(given)
+    given = normalize_text_in(given)
     renamed = rename_flows(given, adopt(db, config, named_by_flows(given)))
     return expand_flows(db, config, renamed, named_by_flows(renamed))
 

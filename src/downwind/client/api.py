@@ -98,7 +98,7 @@ class Client:
         statements = _statements(sql, dialect, namespace)
         dates = tuple(filter(None, [end, arguments.instant(logical_date)]))
         with self._database.read() as db:
-            found = resolve(db, Activity(statements, read, written, checked, dates=dates))
+            found = resolve(db, Activity(statements, read, written, checked, dates=dates, dialect=dialect))
         faults = None
         if isinstance(checks, Mapping) and checks:
             faults = tuple(
@@ -145,18 +145,25 @@ class Client:
         `sql` is what it is about to run.
         """
         statements = _statements(sql, dialect, namespace)
-        with self._database.read() as db:
-            inputs = frozenset(table for name in arguments.each(reads) for table in names.inputs(db, name))
+        declared = None
+        if statements:
+            with self._database.read() as db:
+                declared = resolve(db, Activity(statements)).flows
+        with self._database.read(consistent=True) as db:
+            inputs = frozenset(table for name in arguments.each(reads) for table in names.inputs(db, name, dialect))
             config = self._source.current(db)
             consumer = consumer_flows(db, config, job := arguments.job(job))
+            flows = list(consumer or ())
+            if inputs:
+                flows.append(Flow(RESULT, sources=inputs, opaque=NO_SQL))
             run = Run(
                 job if consumer is not None else names.find_job(db, job) or job,
                 Status.RUNNING,
                 now(),
                 instance=str(instance),
                 partition=parse_partition(partition),
-                flows=(*(consumer or ()), *[Flow(RESULT, sources=inputs, opaque=NO_SQL)] * bool(inputs)),
-                declared=resolve(db, Activity(statements)).flows if statements else None,
+                flows=tuple(flows),
+                declared=declared,
             )
             run = aliasing.asked(db, config, run)
             return policing.review(db, config, run, terrain.verdict(db, config, run))

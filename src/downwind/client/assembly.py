@@ -13,8 +13,8 @@ from downwind.gate.purges import only_removes_rows
 from downwind.model.dataset import Dataset
 from downwind.model.flow import NO_SQL, RESULT, STAR, Column, Edge, EdgeKind, Flow, Recipe, Warehouse, WriteMode
 from downwind.model.run import Schema
-from downwind.model.spelling import composed, respelled
-from downwind.model.wildcards import noting_wildcards
+from downwind.model.spelling import normalize_text_in, to_nfc
+from downwind.model.wildcards import is_declared_wildcard, mark_wildcard_sources
 
 ColumnsOf = Callable[[Dataset], Mapping[str, str] | None]
 Known = Mapping[Dataset, Mapping[str, str] | None]
@@ -42,6 +42,7 @@ class Activity:
     handed: tuple[Flow, ...] = ()  # other jobs' queries, whose rows its code was given
     dates: tuple[datetime, ...] = ()  # those that its SQL may have been rendered with, other than today's
     uncalled_routines: bool = False  # the SQL is source code, so a routine's body counts even if nothing calls it
+    dialect: str | None = None  # the one in which `reads` and `checks` are written, if the caller gave it
 
 
 class Assembled(NamedTuple):
@@ -69,13 +70,16 @@ def assemble(
     *,
     digests: bool = False,
 ) -> Assembled:
-    """With `digests`, the flows carry digests of their literals, so that a later run can be compared with this one."""
+    """Resolve an activity into flows, schemas and problems.
+
+    With `digests`, the flows carry digests of their literals, so that a later run can be compared with this one.
+    """
     fresh: list[Resolution] = []
     flows: list[Flow] = []
     schemas: list[Schema] = []
     problems: list[str] = []
     for warehouse in dict.fromkeys(statement.warehouse for statement in activity.statements):
-        scripts = [composed(each.sql) for each in activity.statements if each.warehouse == warehouse]
+        scripts = [to_nfc(each.sql) for each in activity.statements if each.warehouse == warehouse]
         if (found := recall(warehouse, scripts) if recall else None) is None:
             fresh.append(resolve_scripts(warehouse, scripts, columns_of, uncalled_routines=activity.uncalled_routines))
             found = fresh[-1].answer
@@ -85,10 +89,12 @@ def assemble(
     if frames := {frame for frame in activity.frames - {flow.target for flow in flows} if not columns_of(frame)}:
         flows = _from_frames(flows, frames)
     only_named = (activity.reads | activity.checks) - {source for flow in flows for source in flow.sources}
-    wildcards = only_named | {name for flow in flows for name in flow.wildcards}
-    distinct = tuple(dict.fromkeys(noting_wildcards(_with_names(_with_true_modes(flows), activity), wildcards)))
+    dialects = {activity.dialect, *(each.warehouse.dialect for each in activity.statements)}
+    wildcards = {name for name in only_named if is_declared_wildcard(name, dialects)}
+    wildcards |= {name for flow in flows for name in flow.wildcards}
+    distinct = tuple(dict.fromkeys(mark_wildcard_sources(_with_names(_with_true_modes(flows), activity), wildcards)))
     if digests:
-        sent = [(composed(each.sql), each.warehouse.dialect) for each in activity.statements]
+        sent = [(to_nfc(each.sql), each.warehouse.dialect) for each in activity.statements]
         distinct = with_literals(distinct, digest_by_target(sent, flows, activity.dates))
     return Assembled(distinct, tuple(schemas), tuple(problems), tuple(fresh))
 
@@ -123,7 +129,9 @@ def resolve_scripts(
         uncalled_routines=uncalled_routines,
     )
     flows = [_open_to_later_columns(_reading_itself(_undated(flow)), known) for flow in lineage.flows]
-    flows = [noting_wildcards([flow], written.sources)[0] for flow, written in zip(flows, lineage.flows, strict=True)]
+    flows = [
+        mark_wildcard_sources([flow], written.sources)[0] for flow, written in zip(flows, lineage.flows, strict=True)
+    ]
     unknown = {dataset for dataset, columns in known.items() if columns is None}
     vague = [index for index, flow in enumerate(flows) if not flow.exact and not flow.opaque]
     if vague and sum(map(len, scripts)) * len(vague) <= _MOST_RECIPE_TEXT:
@@ -138,7 +146,7 @@ def resolve_scripts(
         if columns is not None or dataset == dataset.undated()
     )
     answer = Assembled(tuple(flows), tuple(schemas), lineage.problems)
-    answer = answer if all(map(str.isascii, scripts)) else respelled(answer)
+    answer = answer if all(map(str.isascii, scripts)) else normalize_text_in(answer)
     withheld = lineage.withheld or any("://" in table.name for table in known)  # a URL was taken for a table's name
     return Resolution(warehouse, tuple(scripts), known, answer, withheld=withheld)
 

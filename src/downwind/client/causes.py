@@ -119,7 +119,7 @@ class _Inquiry:
             f"Only the nearest {MOST_DATASETS} datasets upstream were looked at.": self._cut_short,
             "No good run is on record, so the week before the latest was looked at.": not (good or given),
             "No row counts are on record here, so a change in volume would not show.": not counted,
-            "A worker had a digest key that its job's earlier runs did not, so an edit to a literal would not show. "
+            "A job's last run used another digest key than its earlier runs, so edits to literals cannot be seen. "
             "Give all workers the same DOWNWIND_DIGEST_KEY.": uncompared,
         }
         said = tuple(words for words, holds in caveats.items() if holds)

@@ -137,7 +137,7 @@ def _resolve_together(
     places, passes = [0] * len(declarations), [0] * len(declarations)
     pending = deque(range(len(declarations)))
     queued = set(pending)
-    with host.database.snapshot() as db:
+    with host.read() as db:
         while pending:
             queued.remove(index := pending.popleft())
 

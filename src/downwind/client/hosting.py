@@ -81,8 +81,8 @@ class Host:
         """Whether the last failure was only that another writer kept the store too long."""
         return self._failure is not None and isinstance(self._failure.error, StoreBusyError)
 
-    def read(self) -> AbstractContextManager[Connection]:
-        return self._transaction(write=False)
+    def read(self, *, consistent: bool = False) -> AbstractContextManager[Connection]:
+        return self._transaction(write=False, consistent=consistent)
 
     def write(self) -> AbstractContextManager[Connection]:
         return self._transaction(write=True)
@@ -104,7 +104,7 @@ class Host:
         return resolve(None, activity)
 
     def verdict(self, run: Run, apart_from: Collection[str] = ()) -> Verdict:
-        with self.read() as db:
+        with self.read(consistent=True) as db:
             return terrain.verdict(db, self.source.current(db), run, apart_from)
 
     def record(self, runs: Sequence[Run]) -> None:
@@ -155,13 +155,13 @@ class Host:
                     controls.release_lease(db, name, holder, now(), done=done)
 
     @contextmanager
-    def _transaction(self, *, write: bool) -> Iterator[Connection]:
+    def _transaction(self, *, write: bool, consistent: bool = False) -> Iterator[Connection]:
         failure, began, allowance = self._failure, time.monotonic(), self._allowance
         if failure and began < failure.until and (write or not failure.writing):
             raise failure.error
         had = allowance.grant() if allowance else 0
         try:
-            with self.database.write() if write else self.database.read() as db:
+            with self.database.write() if write else self.database.read(consistent=consistent) as db:
                 yield db
         except StoreError as error:
             until = time.monotonic()

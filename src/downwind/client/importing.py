@@ -20,7 +20,7 @@ from downwind.model.flow import Flow
 from downwind.model.moment import now
 from downwind.model.renaming import named_by_flows, rename_flows
 from downwind.model.run import Job
-from downwind.model.spelling import respelled
+from downwind.model.spelling import normalize_text_in
 from downwind.store import catalog, declared, flows, horizon, lineage
 
 _BATCH = 20_000  # edges, which take a few tenths of a second
@@ -70,7 +70,7 @@ class Import:
         return len(self._datasets)
 
     def add(self, job: Job, found: Assembled, ran_at: datetime | None) -> None:
-        self._batch.append(_Entry(respelled(job), found, ran_at))
+        self._batch.append(_Entry(normalize_text_in(job), found, ran_at))
         self._weight += _A_JOB + _A_DESCRIPTION * bool(job.host) + sum(len(flow.edges) for flow in found.flows)
         if self._weight >= _BATCH:
             self._write()

@@ -10,8 +10,8 @@ from sqlalchemy import Connection
 from downwind.errors import UnknownNameError
 from downwind.model.dataset import BIGQUERY_NAMESPACES, DEFAULT_NAMESPACE, Dataset, column_name, parse_dataset
 from downwind.model.flow import STAR
-from downwind.model.spelling import normal_name, respelled
-from downwind.model.wildcards import is_wildcard
+from downwind.model.spelling import normal_name, normalize_text_in
+from downwind.model.wildcards import is_declared_wildcard, is_wildcard
 from downwind.store import aliases, catalog, subgraphs, wildcards
 
 _A_SLIP = 0.88  # how alike two names must be
@@ -19,7 +19,7 @@ _A_SLIP = 0.88  # how alike two names must be
 
 def find_dataset(db: Connection, name: str | Dataset) -> Dataset | None:
     """The dataset with this name or, failing that, the only one that ends with it. An alias gives its table."""
-    name = respelled(name)
+    name = normalize_text_in(name)
     parsed = (name if isinstance(name, Dataset) else parse_dataset(name)).undated()
     text = parsed.uri if isinstance(name, Dataset) or "://" in name else parsed.name
     others = aliases.find(db, parsed.name)
@@ -39,14 +39,15 @@ def find_dataset(db: Connection, name: str | Dataset) -> Dataset | None:
     return None
 
 
-def inputs(db: Connection, name: str | Dataset) -> list[Dataset]:
+def inputs(db: Connection, name: str | Dataset, dialect: str | None = None) -> list[Dataset]:
     """Return the known datasets that a job reads by this name. A wildcard may mean several."""
     written = name if isinstance(name, Dataset) else parse_dataset(name, dialect="bigquery")
     found = [known] if (known := find_dataset(db, name)) else []
     if not is_wildcard(written):
         return found
     spaces = BIGQUERY_NAMESPACES if written.namespace == DEFAULT_NAMESPACE else [written.namespace]
-    meant = [*filter(is_wildcard, found), *(Dataset(space, written.name).undated() for space in spaces)]
+    candidates = [*found, *(Dataset(space, written.name).undated() for space in spaces)]
+    meant = [each for each in candidates if is_declared_wildcard(each, [dialect])]
     return [*found, *wildcards.matching_tables(db, meant)]
 
 

@@ -107,7 +107,7 @@ def _stencil(warehouse: Warehouse, scripts: Sequence[str]) -> Stencil | None:
 
 
 def _key(warehouse: Warehouse, stencil: Stencil, *, blind: bool) -> str:
-    """A JSON key in the shape is not stored, and could be guessed from a plain digest."""
+    """Return the cache key. It is keyed if the SQL has a JSON key, which could be guessed from a plain digest."""
     digest = _digest([resolver_version(), warehouse, blind, stencil.shape])
     return keyed_digest(load_key(), digest) if stencil.has_keys else digest
 

@@ -11,7 +11,7 @@ from downwind.config.settings import Config, matches_dataset
 from downwind.model.dataset import Dataset, parse_dataset
 from downwind.model.flow import Flow
 from downwind.model.run import Run
-from downwind.model.wildcards import expanded, wildcards_of
+from downwind.model.wildcards import add_matching_tables, wildcards_of
 from downwind.store import wildcards
 
 
@@ -22,7 +22,7 @@ def expand_flows(
     if not (read := {wildcard for flow in flows for wildcard in wildcards_of(flow)}):
         return flows
     tables = {*wildcards.matching_tables(db, read), *_configured(config, read), *beside}
-    return tuple(dict.fromkeys(expanded(flow, wildcards_of(flow), tables) for flow in flows))
+    return tuple(dict.fromkeys(add_matching_tables(flow, wildcards_of(flow), tables) for flow in flows))
 
 
 def expand_run(db: Connection, config: Config, run: Run, beside: Iterable[Dataset] = ()) -> Run:

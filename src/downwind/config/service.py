@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, mo
 
 from downwind.config.section import Duration, Names, Section, Text
 from downwind.model.dataset import parse_dataset
-from downwind.model.spelling import respelled
+from downwind.model.spelling import normalize_text_in
 from downwind.model.zones import parse_clock_zone
 
 Tier = Literal["critical", "standard", "experimental"]
@@ -60,7 +60,7 @@ def _inputs(given: Any) -> Any:
     return found
 
 
-Inputs = Annotated[dict[Text, Names], BeforeValidator(_inputs), AfterValidator(respelled)]
+Inputs = Annotated[dict[Text, Names], BeforeValidator(_inputs), AfterValidator(normalize_text_in)]
 Age = Annotated[Duration, AfterValidator(_positive), PlainSerializer(lambda age: f"{age.total_seconds():.0f}s")]
 
 

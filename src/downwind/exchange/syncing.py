@@ -133,7 +133,7 @@ class Syncer:
         self, sites: Sequence[Site], tables: Mapping[tuple[str, str], list[Dataset]]
     ) -> Iterator[tuple[Site, Edit]]:
         columns = {site: [Column(dataset, site.column.lower()) for dataset in tables[site[:2]]] for site in sites}
-        with self._host.database.snapshot() as db:
+        with self._host.read() as db:
             found = survey(db, {dataset for each in tables.values() for dataset in each}, as_built=True).landed()
             labeller = found.labeller(self._host.source.current(db))
         labels = labeller.of_columns([column for each in columns.values() for column in each])

@@ -151,8 +151,8 @@ def _literal_edits(changes: Sequence[LiteralChange]) -> Iterator[str]:
         words = change.place.rpartition("#")[0]
         where = f": {words}" if any(map(str.isalpha, words)) else " in a statement that is not stored"
         yield f"a literal has another value{where}" + " (it may vary on every run)" * change.first_comparison
-    if len(changes) > _MOST_LITERALS:
-        yield f"and so do {len(changes) - _MOST_LITERALS:,} more"
+    if (more := len(changes) - _MOST_LITERALS) > 0:
+        yield "1 more literal has another value" if more == 1 else f"{more:,} more literals have other values"
 
 
 def _edits(before: str, after: str) -> Iterator[str]:

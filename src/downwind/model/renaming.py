@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from downwind.model.dataset import BIGQUERY_NAMESPACES, Dataset
+from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, Column, Flow
 from downwind.model.run import Run
-from downwind.model.spelling import escape_surrogates, respelled
+from downwind.model.spelling import escape_surrogates, normalize_text_in
 
 Renames = Mapping[Dataset, Dataset]
 
@@ -51,22 +51,9 @@ def rename_run(run: Run, names: Renames) -> Run:
 
 def respell_run(run: Run) -> Run:
     """Give a run's names their stored spelling. The keys by which its host finds it keep their accents as they are."""
-    if (spelled := respelled(run)) is run:
+    if (spelled := normalize_text_in(run)) is run:
         return run
-    return replace(spelled, **{name: respelled(getattr(run, name), escape_surrogates) for name in _HOST_KEYS})
-
-
-def new_names(stored: Iterable[Dataset]) -> dict[Dataset, Dataset]:
-    """Return today's name for each of these that an earlier format stored under another.
-
-    >>> list(new_names([Dataset("bigquery", "d.t$*"), Dataset("bigquery", "d.g_*")]).values())
-    [Dataset(namespace='bigquery', name='d.t')]
-    """
-    found = {}
-    for old in (name for name in stored if "$" in name.name or respelled(name) != name):
-        is_partition = old.namespace in BIGQUERY_NAMESPACES
-        found[old] = old._replace(name=old.name.removesuffix("$*") if is_partition else old.name).undated()
-    return {old: new for old, new in found.items() if old != new}
+    return replace(spelled, **{name: normalize_text_in(getattr(run, name), escape_surrogates) for name in _HOST_KEYS})
 
 
 def _rename(flow: Flow, names: Renames) -> Flow:

@@ -20,32 +20,32 @@ def escape_surrogates(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
-def composed(text: str) -> str:
+def to_nfc(text: str) -> str:
     """Return the text in Unicode's composed form (NFC), in which a letter and its accent are one character."""
     return unicodedata.normalize("NFC", text)
 
 
 def normal_name(text: str) -> str:
     """Return the spelling in which a name is stored and compared."""
-    return text if text.isascii() else composed(escape_surrogates(text))
+    return text if text.isascii() else to_nfc(escape_surrogates(text))
 
 
-def respelled(value: T, spell: Callable[[str], str] = normal_name) -> T:
-    """Respell all the text in a value, however deeply it is nested. Return the same object if nothing changes."""
-    found: Any = _respelled(value, spell)
+def normalize_text_in(value: T, spell: Callable[[str], str] = normal_name) -> T:
+    """Apply `spell` to all the text in a value, however deeply nested. Return the same object if nothing changes."""
+    found: Any = _normalize_text_in(value, spell)
     return found  # type: ignore[no-any-return]
 
 
-def _respelled(value: Any, spell: Callable[[str], str]) -> Any:
+def _normalize_text_in(value: Any, spell: Callable[[str], str]) -> Any:
     if isinstance(value, str):
         return value if value.isascii() else spell(value)
     if isinstance(value, (tuple, frozenset, list)):
-        items = [_respelled(item, spell) for item in value]
+        items = [_normalize_text_in(item, spell) for item in value]
         return value if all(map(operator.is_, items, value)) else getattr(value, "_make", type(value))(items)
     if isinstance(value, dict):
         pairs = list(value.items())
-        return value if (new := _respelled(pairs, spell)) is pairs else dict(new)
+        return value if (new := _normalize_text_in(pairs, spell)) is pairs else dict(new)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return value if (new := _respelled(fields, spell)) is fields else dataclasses.replace(value, **new)
+        return value if (new := _normalize_text_in(fields, spell)) is fields else dataclasses.replace(value, **new)
     return value

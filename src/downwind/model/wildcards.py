@@ -23,14 +23,24 @@ def is_wildcard(written: Dataset) -> bool:
     return written.name.endswith("*") and written.namespace in BIGQUERY_NAMESPACES
 
 
-def noting_wildcards(flows: Iterable[Flow], written: Iterable[Dataset]) -> list[Flow]:
+def is_declared_wildcard(written: Dataset, dialects: Iterable[str | None] = ()) -> bool:
+    """Return whether a name that is given outside SQL is a wildcard. `dialects` are those of the job that gives it.
+
+    Where nothing points to BigQuery, `events_*` is only the name of a dated table.
+    """
+    return is_wildcard(written) and "bigquery" in (written.namespace, *(each.lower() for each in dialects if each))
+
+
+def mark_wildcard_sources(flows: Iterable[Flow], written: Iterable[Dataset]) -> list[Flow]:
     """Note in each flow which of its sources are wildcards among these names, which still have their dates."""
     found = {name.undated() for name in written if is_wildcard(name)}
     return [replace(flow, wildcards=flow.wildcards | its) if (its := flow.sources & found) else flow for flow in flows]
 
 
 def wildcards_of(flow: Flow) -> set[Dataset]:
-    return {name for name in flow.sources if is_wildcard(name) and (name in flow.wildcards or _is_only_wildcard(name))}
+    return {
+        name for name in flow.sources if is_wildcard(name) and (name in flow.wildcards or _cannot_be_dated_table(name))
+    }
 
 
 def prefixes(wildcard: Dataset) -> tuple[str, ...]:
@@ -48,11 +58,11 @@ def matches(wildcard: Dataset, table: Dataset) -> bool:
         table.namespace == wildcard.namespace
         and table.name.startswith(prefixes(wildcard))
         and table.name.count(".") == wildcard.name.count(".")
-        and not _is_only_wildcard(table)
+        and not _cannot_be_dated_table(table)
     )
 
 
-def expanded(flow: Flow, wildcards: Iterable[Dataset], tables: Collection[Dataset]) -> Flow:
+def add_matching_tables(flow: Flow, wildcards: Iterable[Dataset], tables: Collection[Dataset]) -> Flow:
     """Add the tables that these wildcards match to a flow's sources, each with the edges that its wildcard has."""
     pairs = [(each, table) for each in wildcards for table in tables if table != flow.target and matches(each, table)]
     edges = {
@@ -64,5 +74,5 @@ def expanded(flow: Flow, wildcards: Iterable[Dataset], tables: Collection[Datase
     return replace(flow, sources=flow.sources | {table for _, table in pairs}, edges=flow.edges | edges)
 
 
-def _is_only_wildcard(name: Dataset) -> bool:
+def _cannot_be_dated_table(name: Dataset) -> bool:
     return _NEVER_A_DATE.search(name.name) is not None

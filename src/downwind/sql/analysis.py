@@ -7,7 +7,7 @@ from functools import cache
 
 from downwind.errors import SqlError
 from downwind.model.dataset import DEFAULT_NAMESPACE, Dataset, fold
-from downwind.model.spelling import composed, respelled
+from downwind.model.spelling import normalize_text_in, to_nfc
 from downwind.sql.dialects import dialect_named
 from downwind.sql.lineage import Lineage, lineage_of
 from downwind.sql.parsing import MAX_LENGTH
@@ -43,12 +43,12 @@ def analyze_sql(
     database, default = (
         name and fold(name, quoted=False, dialect=dialect) for name in (default_database, default_schema)
     )
-    given = GivenSchema(respelled(schema or {}, composed), [name for name in (database, default) if name])
+    given = GivenSchema(normalize_text_in(schema or {}, to_nfc), [name for name in (database, default) if name])
     session = Session(
         dialect, DEFAULT_NAMESPACE, database, default, given.columns_of, reads_catalogs=True, refuses=True
     )
     session.tables_matching = given.tables_matching
-    run(session, composed(sql))
+    run(session, to_nfc(sql))
     return lineage_of(session)
 
 

@@ -12,7 +12,7 @@ from downwind.model.dataset import Dataset, leaf
 from downwind.model.flow import RESULT
 from downwind.model.run import Job, Schema
 from downwind.model.schema import SchemaVersion
-from downwind.model.spelling import normal_name, respelled
+from downwind.model.spelling import normal_name, normalize_text_in
 from downwind.store import bulk, memo
 from downwind.store import schemas as versions
 from downwind.store.queries import AMONG, END, OF_JOB, AnyRow, among, batches
@@ -37,6 +37,7 @@ _RESET = _SET_DATASET.where(or_(datasets.c.reset_at.is_(None), datasets.c.reset_
 
 
 def dataset_ids(db: Connection, wanted: Iterable[Dataset], *, create: bool = False) -> dict[Dataset, int]:
+    """Return the datasets' ids. `create` adds the missing ones, also to the stored flows whose wildcards match them."""
     names, known = set(wanted) - {RESULT}, memo.of(db, datasets)
     _noted(db, among(db, _DATASETS_BY_NAME, {dataset.name for dataset in names if dataset not in known}))
     found = {dataset: known[dataset] for dataset in names if dataset in known}
@@ -78,7 +79,7 @@ def seen_schemas(db: Connection, wanted: Iterable[Dataset]) -> dict[Dataset, tup
 
 def learn_schemas(db: Connection, learnt: Iterable[Schema], at: datetime, job: str = "") -> bool:
     """Returns whether that told the columns of a table that had none known."""
-    given = {schema.dataset: schema for schema in map(respelled, learnt)}
+    given = {schema.dataset: schema for schema in map(normalize_text_in, learnt)}
     news = {dataset for dataset, schema in given.items() if schema.columns} - schemas(db, given).keys()
     for dataset, id_ in dataset_ids(db, given, create=True).items():
         _, told, presumed = given[dataset]
@@ -93,7 +94,7 @@ def learn_schemas(db: Connection, learnt: Iterable[Schema], at: datetime, job: s
 
 def fill_schemas(db: Connection, inferred: Iterable[Schema]) -> None:
     """Keep columns that were only worked out, unless a run or a catalog has told better."""
-    columns = {dataset: json.dumps(respelled(found)) for dataset, found, _ in inferred if found}
+    columns = {dataset: json.dumps(normalize_text_in(found)) for dataset, found, _ in inferred if found}
     changed, ids = {}, memo.of(db, datasets)
     for id_, namespace, name, known, seen_at in among(db, _WITH_COLUMNS, {dataset.name for dataset in columns}):
         ids[dataset := Dataset(namespace, name)] = id_
@@ -172,6 +173,7 @@ def set_job_times(db: Connection, names: Iterable[str], **times: datetime | None
 
 
 def _add_datasets(db: Connection, columns: Mapping[Dataset, str | None]) -> dict[Dataset, int]:
+    """Add datasets, and make each a source of the stored flows, of any job, whose wildcard matches it."""
     from downwind.store import wildcards  # It imports this module.
 
     ids = dict(zip(sorted(columns), bulk.new_ids(db, datasets, len(columns)), strict=True))

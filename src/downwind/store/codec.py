@@ -7,11 +7,11 @@ from functools import cache
 from pydantic import TypeAdapter
 
 from downwind.model.run import Run
-from downwind.model.spelling import escape_surrogates, respelled
+from downwind.model.spelling import escape_surrogates, normalize_text_in
 
 
 def encode_run(run: Run) -> str:
-    return _adapter().dump_json(respelled(run, escape_surrogates)).decode()
+    return _adapter().dump_json(normalize_text_in(run, escape_surrogates)).decode()
 
 
 def decode_run(text: str | bytes) -> Run:

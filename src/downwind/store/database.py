@@ -16,7 +16,7 @@ from sqlalchemy import URL, Connection, Engine, NullPool, QueuePool, create_engi
 
 from downwind import extras
 from downwind.errors import InputError, MissingStoreError, StoreBusyError, StoreError
-from downwind.model.spelling import escape_surrogates, respelled
+from downwind.model.spelling import escape_surrogates, normalize_text_in
 from downwind.store import memo, sqlite
 from downwind.store.allowance import Allowance
 from downwind.store.compiled import COMPILED
@@ -89,15 +89,23 @@ class Database:
         self._engine = _escaping_surrogates(self._create_engine())
         weakref.finalize(self, _dispose, self._engine, self._pid)
 
-    def read(self) -> AbstractContextManager[Connection]:
-        """A consistent view. On SQLite with a rollback journal no writer can commit until it ends."""
-        return self._transaction(write=False, migrate=self._migrate, create=self._create)
+    @contextmanager
+    def read(self, *, consistent: bool = False) -> Iterator[Connection]:
+        """Open a view of the store as it is now.
+
+        With SQLite's rollback journal, no writer can commit while such a view lasts. So there a slow reader starts
+        to see later commits, unless it must stay `consistent`, as a verdict must.
+        """
+        with self._transaction(write=False, migrate=self._migrate, create=self._create) as connection:
+            must_unlock = not consistent and self._blocks_writers(connection)
+            with sqlite.unlock_if_slow(connection) if must_unlock else nullcontext():
+                yield connection
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
-        """A consistent view for slow work, which keeps no writer waiting."""
-        with self.read() as connection:
-            if not self._sqlite or sqlite.uses_write_ahead_log(connection):
+        """Open a consistent view for reading the whole store. With a rollback journal, it is a temporary copy."""
+        with self.read(consistent=True) as connection:
+            if not self._blocks_writers(connection):
                 yield connection
                 return
             copy = sqlite.private_copy(connection)
@@ -133,7 +141,7 @@ class Database:
 
     def upgrade(self) -> None:
         """Create the store or bring it to the newest format, wholly or not at all."""
-        from downwind.store.migrations import renaming, upgrade
+        from downwind.store.migrations import upgrade
 
         if self._sqlite:
             seconds = self._allowance.grant() if self._allowance else self._timeout
@@ -141,9 +149,7 @@ class Database:
                 sqlite.start_write_ahead_log(connection, seconds)
         with self._transaction(write=True, migrate=False) as connection:
             if (found := self.format_of(connection)) != FORMAT:
-                upgrade(connection)
-            if found == "0001":
-                renaming.rename_all(connection)
+                upgrade(connection, found=found)
 
     @contextmanager
     def _transaction(self, *, write: bool, migrate: bool, create: bool = True) -> Iterator[Connection]:
@@ -167,6 +173,9 @@ class Database:
                 yield connection
                 with self._waiting() if self._sqlite else nullcontext():
                     connection.commit()
+
+    def _blocks_writers(self, reader: Connection) -> bool:
+        return self._sqlite and not sqlite.uses_write_ahead_log(reader)
 
     def _upgrade_from(self, found: str | None) -> None:
         try:
@@ -297,7 +306,7 @@ def _escaping_surrogates(engine: Engine) -> Engine:
 
     @event.listens_for(engine, "before_cursor_execute", retval=True, named=True)
     def escape(statement: str, parameters: object, **_: object) -> tuple[str, object]:
-        return statement, respelled(parameters, escape_surrogates)
+        return statement, normalize_text_in(parameters, escape_surrogates)
 
     return engine
 

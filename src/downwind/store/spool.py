@@ -17,10 +17,11 @@ from pathlib import Path
 from sqlalchemy import URL
 
 from downwind.errors import ConfigError, StoreError
-from downwind.model.renaming import named_by_run, new_names, rename_run
+from downwind.model.renaming import named_by_run, rename_run
 from downwind.model.run import Run
 from downwind.store.codec import decode_run, encode_run
 from downwind.store.database import default_file, shown
+from downwind.store.format_1 import rename_format_1_datasets
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +86,9 @@ class Spool:
             said = json.loads(path.read_bytes())
             if said["format"] <= FORMAT:
                 run = decode_run(json.dumps(said["run"]))
-                return run if said["format"] == FORMAT else rename_run(run, new_names(named_by_run(run)))
+                if said["format"] == FORMAT:
+                    return run
+                return rename_run(run, rename_format_1_datasets(named_by_run(run)))
             self._mention(FORMAT, "%s is from a newer Downwind, and waits for one. Upgrade Downwind here.", path)
         except FileNotFoundError:
             pass  # another process has drained it

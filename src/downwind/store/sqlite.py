@@ -8,8 +8,10 @@ journal, with which a commit waits for the readers to finish.
 from __future__ import annotations
 
 import sqlite3
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import cast
 
 from sqlalchemy import Connection
@@ -17,7 +19,8 @@ from sqlalchemy import Connection
 _FIXED_IN = (3, 51, 3)
 _BACKPORTS = ((3, 44, 6), (3, 50, 7))
 _SPILL_PAGES = 50_000  # A writer that spills its changes to the file shuts readers out until it commits.
-_READERS_WAIT = 0.1  # Seconds for which a waiting writer keeps new readers out.
+_LONGEST_READ = 0.5  # Seconds for which a reader keeps its lock between statements.
+_READERS_WAIT = _LONGEST_READ + 0.1  # Seconds for which a waiting writer keeps new readers out.
 
 
 def has_wal_reset_bug() -> bool:
@@ -33,7 +36,7 @@ def start_write_ahead_log(db: Connection, seconds: float) -> None:
 
 
 def uses_write_ahead_log(db: Connection) -> bool:
-    return bool(db.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal")
+    return _driver(db).execute("PRAGMA journal_mode").fetchall() == [("wal",)]
 
 
 def begin_read(db: Connection, seconds: float) -> None:
@@ -41,11 +44,26 @@ def begin_read(db: Connection, seconds: float) -> None:
     driver.execute("BEGIN")
 
 
+@contextmanager
+def unlock_if_slow(db: Connection) -> Iterator[None]:
+    """End a read transaction that has kept writers out for too long. Each later statement takes a lock of its own.
+
+    A timer does it, because the reader may be parsing SQL or writing to a full pipe.
+    """
+    timer = threading.Timer(_LONGEST_READ, _driver(db).commit)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+
+
 def begin_write(db: Connection, seconds: float) -> None:
     driver, deadline = _driver(db), time.monotonic() + seconds
 
     def begin() -> None:
-        _wait_for_readers(driver)
+        _wait_for_readers(driver, min(_READERS_WAIT, max((deadline - time.monotonic()) / 2, 0)))
         driver.execute("BEGIN IMMEDIATE")
 
     _retry_while_busy(driver, lambda: _prepare_to_write(driver), seconds)
@@ -71,19 +89,19 @@ def _prepare_to_write(driver: sqlite3.Connection) -> None:
         _stop_write_ahead_log(driver)
 
 
-def _wait_for_readers(driver: sqlite3.Connection) -> None:
+def _wait_for_readers(driver: sqlite3.Connection, seconds: float) -> None:
     """Wait briefly for the present readers to finish, and raise SQLite's busy error if they do not.
 
     A commit that waited for a slow reader would keep all new readers out meanwhile, and so every verdict.
     """
     driver.executescript("BEGIN IMMEDIATE; ROLLBACK")  # This fails at once if another writer is at work.
-    _set_timeout(driver, _READERS_WAIT)
+    _set_timeout(driver, seconds)
     try:
         driver.executescript("BEGIN EXCLUSIVE; ROLLBACK; PRAGMA busy_timeout = 0")
     except sqlite3.OperationalError:
         # Hold the other writers back for a moment, or they would take turns at keeping the new readers out.
         driver.executescript("PRAGMA busy_timeout = 0; BEGIN IMMEDIATE")
-        time.sleep(_READERS_WAIT)
+        time.sleep(seconds)
         driver.execute("ROLLBACK")
         raise
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from sqlalchemy import Connection, or_, select
 
 from downwind.model.dataset import BIGQUERY_NAMESPACES, Dataset
-from downwind.model.wildcards import expanded, is_wildcard, matches, prefixes
+from downwind.model.wildcards import add_matching_tables, is_wildcard, matches, prefixes
 from downwind.store import flows, lineage
 from downwind.store.tables.core import datasets, wildcards
 
@@ -37,7 +37,7 @@ def add_to_readers(db: Connection, tables: Collection[Dataset]) -> None:
     job_ids = set()
     for flow_id, flow in flows.load(db, read).items():
         matched = {table for wildcard in read[flow_id] for table in _matched(wildcard, candidates)}
-        if (wider := expanded(flow, read[flow_id], matched)) != flow:
+        if (wider := add_matching_tables(flow, read[flow_id], matched)) != flow:
             job_ids.add(flows.rewrite(db, flow_id, wider))
     for job_id in sorted(job_ids):
         lineage.relink(db, job_id)

@@ -7,13 +7,12 @@ from dataclasses import replace
 
 from downwind.client.assembly import Activity, Assembled, ColumnsOf, Statement, assemble
 from downwind.client.literal_digests import with_literals
-from downwind.exchange.openlineage.reading import ONLY_DEFINITIONS
 from downwind.exchange.openlineage.reports import Report, Use, combined
 from downwind.exchange.openlineage.sources import with_matched_sources
 from downwind.model.dataset import DEFAULT_NAMESPACE, Dataset, dialect_of
 from downwind.model.flow import NO_SQL, RESULT, STAR, Column, Edge, EdgeKind, Flow, Warehouse, WriteMode
 from downwind.model.renaming import Renames, named_by_flows, rename_flows
-from downwind.model.wildcards import noting_wildcards
+from downwind.model.wildcards import mark_wildcard_sources
 
 _UNPLACED = "its SQL names tables that its event does not"
 
@@ -40,7 +39,7 @@ def renamed(report: Report, names: Renames) -> Report:
 
 
 def flows_of(report: Report, columns_of: ColumnsOf) -> tuple[Flow, ...]:
-    if report.sql == ONLY_DEFINITIONS:  # another event of the run may list the tables of a routine's body
+    if report.only_definitions:  # another event of the run may list the tables of a routine's body
         return (Flow(RESULT),)
     report = with_matched_sources(report)
     told = {use.dataset: dict(use.columns) for use in report.uses if use.columns}
@@ -65,7 +64,7 @@ def flows_of(report: Report, columns_of: ColumnsOf) -> tuple[Flow, ...]:
     flows += [flow for flow in parsed.flows if flow.target not in written and flow.touches_data]
     if unread := inputs - named_by_flows(flows):
         flows.append(Flow(RESULT, sources=unread, opaque=NO_SQL))
-    flows = noting_wildcards(flows, (use.dataset for use in report.uses if use.wildcard))
+    flows = mark_wildcard_sources(flows, (use.dataset for use in report.uses if use.wildcard))
     literals = {flow.target: report.literals for flow in flows if report.literals}
     return with_literals(dict.fromkeys(map(_with_true_mode, flows)), literals)
 

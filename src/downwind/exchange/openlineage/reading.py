@@ -17,15 +17,13 @@ from downwind.exchange.openlineage import facets, naming, spec
 from downwind.exchange.openlineage.reports import Heard, Report, Use, combined
 from downwind.model.dataset import Dataset, column_name, dialect_of
 from downwind.model.moment import now
-from downwind.model.spelling import respelled
-from downwind.model.wildcards import is_wildcard
+from downwind.model.spelling import normalize_text_in
+from downwind.model.wildcards import is_declared_wildcard
 from downwind.sql.harmless import is_harmless
 from downwind.sql.routines import DEFINITION
 from downwind.sql.text import pattern
 
 AIRFLOW, DBT, OURS, SPARK = "AIRFLOW", "DBT", "DOWNWIND", "SPARK"
-ONLY_DEFINITIONS = "CREATE ROUTINE"
-"""The SQL that is kept for a run which defines routines and does nothing else."""
 
 _LONGEST_SQL = 1_000_000
 _CLOCK_SKEW = timedelta(hours=1)
@@ -44,7 +42,7 @@ _Facet = TypeVar("_Facet", bound=spec.Part)
 def read(given: object, place: str) -> Heard:
     """`place` names the event in a message."""
     try:
-        return _Reader(spec.Event.model_validate(respelled(given))).heard()
+        return _Reader(spec.Event.model_validate(normalize_text_in(given))).heard()
     except ValidationError as error:
         raise InputError(f"{place} is not an OpenLineage event: {_fault(error)}. Fix it and try again.") from None
     except InputError as error:
@@ -104,8 +102,9 @@ class _Reader:
             nominal = None if run.run_type.endswith(("MANUAL", "TRIGGERED")) else nominal
         code = self._facet(job.facets, "sql", spec.Sql)
         sql, dialect = self._sql(code, uses, integration)
+        only_definitions = False if sql else None
         if code and sql and pattern(rf"\b{DEFINITION}").search(code.query):
-            sql, uses = _without_uncalled_routines(code.query, dialect, sql, uses)
+            only_definitions, uses = _without_uncalled_routines(code.query, dialect, uses)
         if of_airflow or integration in (AIRFLOW, OURS):
             name = naming.job_of("", job.name)
         else:
@@ -126,6 +125,7 @@ class _Reader:
             host_try,
             runs_dbt,
             digest_script(code.query, dialect, sql, event.event_time) if code and sql else None,
+            only_definitions,
         )
 
     def _use(self, given: spec.Dataset, *, written: bool) -> Use:
@@ -140,7 +140,7 @@ class _Reader:
             self._other_names(dataset, self._facet(said, "symlinks", spec.Symlinks)) or None,
             tuple({column_name(f.name): f.type for f in schema.fields}.items()) or None if schema else None,
             faults=facets.faults(dataset, assertions) if assertions else None,
-            wildcard=is_wildcard(dated) or None,
+            wildcard=is_declared_wildcard(dated) or None,
         )
         if not written:
             return use
@@ -229,15 +229,18 @@ class _Reader:
             return None
 
 
-def _without_uncalled_routines(query: str, dialect: str | None, sql: str, uses: list[Use]) -> tuple[str, list[Use]]:
-    """An emitter that parses SQL may list the tables in the body of a routine that the run only defined."""
+def _without_uncalled_routines(query: str, dialect: str | None, uses: list[Use]) -> tuple[bool, list[Use]]:
+    """Return whether the SQL only defines routines, and the datasets that the run really used.
+
+    An emitter that parses SQL may list the tables in the body of a routine that the run only defined.
+    """
     from downwind.sql import resolve
 
     ran, defined = (resolve([query], dialect=dialect, uncalled_routines=whole) for whole in (False, True))
     if not ran.flows:
-        return ONLY_DEFINITIONS, []
+        return True, []
     unused = (defined.reads | defined.writes) - ran.reads - ran.writes
-    return sql, [use for use in uses if not any(map(use.dataset.ends_with, unused))]
+    return False, [use for use in uses if not any(map(use.dataset.ends_with, unused))]
 
 
 def _about_tables(sql: str, dialect: str | None) -> str:

@@ -54,6 +54,7 @@ class Report:
     host_try: tuple[str, str, str] | None = None  # Airflow's run, the run id that our plugin gives it, and the instance
     runs_dbt: bool | None = None  # a task whose models we record as jobs of their own
     literals: Literals | None = None
+    only_definitions: bool | None = None  # its SQL defines routines and does nothing else
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,9 +7,11 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import Connection
 
+from downwind.store.migrations import renaming
 
-def upgrade(connection: Connection, to: str = "head") -> None:
-    """Bring the store to a format, by default the newest, inside the caller's transaction."""
+
+def upgrade(connection: Connection, to: str = "head", *, found: str | None = None) -> None:
+    """Bring the store from the format `found` to another, by default the newest, inside the caller's transaction."""
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     log = logging.getLogger("alembic.runtime.migration")
@@ -18,6 +20,8 @@ def upgrade(connection: Connection, to: str = "head") -> None:
         command.upgrade(config, to)
     finally:
         log.removeFilter(_is_warning)
+    if found == "0001":
+        renaming.rename_all(connection)
 
 
 def _is_warning(record: logging.LogRecord) -> bool:

@@ -13,11 +13,11 @@ from sqlalchemy import JSON, Column, ColumnElement, Connection, Text, cast, sele
 
 from downwind.model.dataset import Dataset
 from downwind.model.flow import WriteMode
-from downwind.model.renaming import new_names
-from downwind.model.spelling import normal_name, respelled
+from downwind.model.spelling import normal_name, normalize_text_in
 from downwind.model.wildcards import is_wildcard, wildcards_of
 from downwind.store import catalog, merging, wildcards
 from downwind.store import flows as stored_flows
+from downwind.store.format_1 import rename_format_1_datasets
 from downwind.store.queries import AMONG, among
 from downwind.store.tables import metadata
 from downwind.store.tables.core import datasets, flows, jobs, marks, sources
@@ -54,9 +54,9 @@ def rename_all(db: Connection) -> None:
 
 
 def _rename_datasets(db: Connection) -> None:
-    renames = new_names(catalog.find_datasets(db))
+    renames = rename_format_1_datasets(catalog.find_datasets(db))
     for old, id_ in catalog.dataset_ids(db, renames).items():
-        if respelled(old) != renames[old]:  # Replacing or emptying one partition leaves the table's other rows.
+        if normalize_text_in(old) != renames[old]:  # Replacing or emptying one partition leaves the table's other rows.
             whole = flows.c.target_id == id_, flows.c.mode.in_([WriteMode.REPLACE.value, WriteMode.EMPTY.value])
             db.execute(update(flows).where(*whole).values(mode=WriteMode.MERGE.value))
             db.execute(update(datasets).where(datasets.c.id == id_).values(reset_at=None))
@@ -91,7 +91,7 @@ def _respell_json(db: Connection, column: Column[Any]) -> None:
     """The store writes JSON in ASCII, so any other character is an escape."""
     text = cast(column, Text)
     for old in db.scalars(select(text).where(text.contains("\\u", autoescape=True)).distinct()).all():
-        if (new := respelled(json.loads(old))) != json.loads(old):
+        if (new := normalize_text_in(json.loads(old))) != json.loads(old):
             db.execute(update(column.table).where(text == old).values({column.name: new}))
 
 

@@ -1,4 +1,4 @@
-"""Add job intervals, wildcards and digests of literals, and remove the secrets that format 0001 could hold."""
+"""Add job intervals, wildcards and digests of literals, and remove alert addresses from the published configuration."""
 
 import json
 
