@@ -55,6 +55,7 @@ def test_a_placeholder_left_in_place_does_not_widen_another_edit(assess):
         (PRICES, STORED, "duckdb"),
         ("CREATE TABLE prices AS SELECT price FROM (SELECT price, 5 AS x FROM s)", None, "duckdb"),
         ("SELECT TOP 5 price INTO prices FROM s", None, "tsql"),
+        ("EXECUTE IMMEDIATE 'CREATE TABLE prices AS SELECT a * 2 AS price FROM s'", "EXECUTE IMMEDIATE ?", "snowflake"),
         ('CREATE TABLE prices AS SELECT price FROM s WHERE a = "?"', None, "sqlite"),
     ],
 )

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from downwind.change.effects import Effect, united
+from downwind.change.effects import CANNOT_TELL, Effect, united
 from downwind.change.placeholders import fill_in, has_removed_names, lacks_literals
 from downwind.change.project import key_of
 from downwind.change.units import Unit
@@ -105,7 +105,9 @@ def assess_edit(
     else:
         caveats.append(_ONLY_VALUES_COULD_DIFFER)
         if not (found := compare(*_with_stand_ins(old, new, aligned=False))).has_impact:
-            found = compare(replace(old, opaque="its literals were removed"), new)
+            # The table is named here because SQL such as `EXECUTE IMMEDIATE ?` does not show it.
+            unknown = Effect(rows=True, reason=f"{CANNOT_TELL}its literals were removed")
+            found = assess(db, config, Version(), Version(), planned={table: unknown})
     return replace(found, caveats=(*found.caveats, *caveats))
 
 
