@@ -51,7 +51,7 @@ def define(statement: Statement, found: re.Match[str]) -> None:
     if step.body and (session.uncalled_routines or step.is_unclosed):
         written = len(session.entries)
         _run(replace(statement, certain=False), routine, [])
-        routine.preview = session.entries[written:]
+        routine.writes_at_definition = session.entries[written:]
 
 
 def _replaces(routine: Routine, other: Routine) -> bool:
@@ -74,7 +74,7 @@ def routines_named(session: Session, name: Sequence[str]) -> list[Routine]:
 
 
 def call(statement: Statement, found: re.Match[str]) -> None:
-    """Follow CALL, EXEC and their kin."""
+    """Follow CALL, EXEC, EXECUTE TASK, and a bare call of a procedure."""
     result_of_call(statement, found)
 
 

@@ -41,7 +41,7 @@ def _order(edge: Edge) -> tuple[object, ...]:
 
 
 def lineage_of(session: Session) -> Lineage:
-    superseded = {id(entry) for routine in set(session.called) for entry in routine.preview}
+    superseded = {id(entry) for routine in set(session.called) for entry in routine.writes_at_definition}
     flows, working = flows_of([entry for entry in session.entries if id(entry) not in superseded])
     read = {source for flow in flows for source in flow.sources} | (session.models - working)
     written = {flow.target for flow in flows} | (session.altered - working)

@@ -75,12 +75,12 @@ class Relation:
         """All columns, as one value."""
         return unite(along((origin for _, value in self.items for origin in value), COMPUTING))
 
-    def choosers(self) -> Value:
+    def row_filter_origins(self) -> Value:
         """Return what decides the rows, as indirect origins of a value that is taken from those rows."""
         return unite(along(self.rows.value() | self.order, Route(CHOSEN)))
 
     def chosen_value(self) -> Value:
-        return self.everything() | self.choosers()
+        return self.everything() | self.row_filter_origins()
 
     def row(self) -> Value:
         """All columns, as a struct."""

@@ -197,7 +197,7 @@ class Scope:
             value = frozenset(built + rest)
         else:
             value = relation.everything() if field else relation.row()
-        return value | relation.choosers()
+        return value | relation.row_filter_origins()
 
     def record(self, name: str) -> Relation | None:
         """Return the columns of a variable, for `name.*` and for a FROM clause."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from downwind.errors import SqlError
 from downwind.model.flow import WriteMode
-from downwind.sql import alterations, calls, definitions, settings, transfers, variables
+from downwind.sql import alterations, calls, definitions, dynamic, settings, transfers, variables
 from downwind.sql.blocks import Step, steps_of
 from downwind.sql.calls import MAX_BODY_DEPTH
 from downwind.sql.changes import inserted
@@ -17,11 +17,11 @@ from downwind.sql.harmless import is_harmless
 from downwind.sql.outputs import run_query
 from downwind.sql.parsing import MAX_LENGTH, LimitError, UnfollowedError, is_built_in
 from downwind.sql.queries import relation_of
-from downwind.sql.recovery import recover, recover_dynamic_query, write_opaquely
-from downwind.sql.routines import DEFINITION, STATEMENT_START
+from downwind.sql.recovery import recover, recover_dynamic_query
+from downwind.sql.routines import STATEMENT_START
 from downwind.sql.session import Session
 from downwind.sql.statement import Statement
-from downwind.sql.text import NAME, PART, STRING, Script, bracketed, flatten, pattern, split_list
+from downwind.sql.text import NAME, PART, STRING, Script, bracketed, pattern, split_list
 from downwind.sql.transfers import PLACE
 
 _STEP_WORDS = {"CONDITION": "IF", "EACH": "FOR", "ROUTINE": "CREATE"}
@@ -159,35 +159,10 @@ def _body(statement: Statement, found: re.Match[str]) -> None:
     _run(session, body, steps_of(body), statement, script.is_dollar_quoted(found["body"]))
 
 
-def _dynamic(statement: Statement, found: re.Match[str]) -> None:
-    """The strings that it is built from may still name its tables."""
-    code = found["rest"]
-    if not statement.session.uncalled_routines and pattern(rf" ?{DEFINITION}").match(statement.known_text(code)):
-        return
-    relation, inner = recover_dynamic_query(statement, code)
-    write_opaquely(replace(statement, script=inner), inner.masked, relation)
-    into = pattern(r"\binto (?:strict )?(.*?)(?= using\b|$)").search(flatten(code))
-    for target in split_list(into[1]) if into else pattern(r"(@\w+) out(?:put)?\b").findall(code):
-        variables.remember(statement, variables.variable_name(statement, target), relation)
-
-
 def _prepare(statement: Statement, found: re.Match[str]) -> None:
     """A query log shows only the PREPARE for each run of a prepared statement, so the statement counts here."""
     statement.session.prepared.add(statement.script.column(found["name"]))
     _again(statement, found)
-
-
-def _prepare_text(statement: Statement, found: re.Match[str]) -> None:
-    name = statement.script.column(found["name"])
-    statement.session.constants[name] = statement.known_text(found["rest"])
-    _dynamic(statement, found)
-
-
-def _execute(statement: Statement, found: re.Match[str]) -> None:
-    """EXECUTE runs a procedure, a prepared statement, or the text in a variable."""
-    session, name = statement.session, statement.script.column(found["name"]).lstrip("@")
-    is_text = name in session.constants or name in session.variables
-    (_dynamic if is_text and name not in session.routines else calls.call)(statement, found)
 
 
 def _method(statement: Statement, found: re.Match[str]) -> None:
@@ -320,7 +295,7 @@ _KINDS: list[tuple[str, Handler]] = [
     (rf"(?:do(?: language \w+)?|execute immediate(?= {STRING}$)) ?(?P<body>{STRING})", _body),
     (r"explain (?:analy[sz]e(?: verbose)? |\([^()]*\banaly[sz]e\b(?! (?:false|off))[^()]*\) ?)(?P<rest>.+)", _again),
     (rf"prepare (?P<name>{PART}) ?(?:\([^()]*\) ?)?as\b ?(?P<rest>.+)", _prepare),
-    (rf"prepare (?P<name>{PART}) from\b(?P<rest>.+)", _prepare_text),
+    (rf"prepare (?P<name>{PART}) from\b(?P<rest>.+)", dynamic.prepare_text),
     (rf"create (?:or refresh )?flow {NAME}(?: comment {STRING})? as (?P<rest>insert\b.+)", _flow),
     (r"(?:analyze (?:format ?= ?\w+ )?(?=insert\b|update\b|delete\b)|summarize(?= select\b)"
      r"|locking .*? for \w+|return query(?! execute\b)) ?(?P<rest>.+)", _again),
@@ -333,8 +308,9 @@ _KINDS: list[tuple[str, Handler]] = [
 ]  # fmt: skip
 # These come after the harmless statements, some of which are calls too.
 _CALLS: list[tuple[str, Handler]] = [
-    (rf"exec\w*(?: immediate\b| (?:\w+\.)*sp_executesql\b|(?= ?\(| {STRING}| format\b))(?P<rest>.+)", _dynamic),
-    (rf"exec(?:ute)? (?:(?P<receiver>@\w+) ?= ?)?(?P<rest>(?P<name>{NAME}).*)", _execute),
+    (rf"exec\w*(?: immediate\b| (?:\w+\.)*sp_executesql\b|(?= ?\(| {STRING}| format\b))(?P<rest>.+)",
+     dynamic.execute_text),
+    (rf"exec(?:ute)? (?:(?P<receiver>@\w+) ?= ?)?(?P<rest>(?P<name>{NAME}).*)", dynamic.execute),
     (rf"call (?P<name>{NAME})", calls.call),
     (rf"(?P<name>(?P<owner>{PART})\.(?:extend|delete|trim))\b", _method),
     (rf"(?P<name>{NAME}) ?(?:\(.*\))?$", calls.call),

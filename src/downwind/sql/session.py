@@ -68,7 +68,7 @@ class Routine:
     body: Sequence[Step] | None  # None if it is not SQL
     shown: bool  # the text of its statements may be stored
     table: Dataset | None = None  # the table that a trigger watches
-    preview: list[Write | Vacated] = field(default_factory=list)  # what its body gave where it was defined
+    writes_at_definition: list[Write | Vacated] = field(default_factory=list)
     is_started: bool = False
 
 
@@ -97,7 +97,7 @@ class Session:
     calls: list[tuple[Routine, list[Reading]]] = field(default_factory=list)  # each running routine, and its results
     call_count: int = 0
     transaction_start: int | None = None  # the number of entries at the last BEGIN
-    called: list[Routine] = field(default_factory=list)  # their calls take the place of their previews
+    called: list[Routine] = field(default_factory=list)  # their calls replace their writes at definition
     bodies: dict[tuple[Script, str], Script] = field(default_factory=dict)  # the strings that were read as code
     numbers: dict[tuple[Script, int], int] = field(default_factory=dict)  # a step keeps its number when it runs again
     entries: list[Write | Vacated] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Statements that move rows between tables and files: COPY, LOAD, UNLOAD, EXPORT and their kin."""
+"""Statements that move rows between tables and files: COPY, LOAD, BULK INSERT, UNLOAD, EXPORT, PUT and GET."""
 
 from __future__ import annotations
 

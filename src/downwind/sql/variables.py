@@ -309,7 +309,7 @@ def condition(statement: Statement, found: re.Match[str]) -> None:
 
 
 def give_result(statement: Statement, found: re.Match[str]) -> None:
-    """Follow RETURN, PIPE ROW, ASSERT and their kin, which matter for what they read and what they return."""
+    """Follow RETURN, PIPE ROW and ASSERT, which matter for what they read and what they return."""
     if expression := pattern(rf" as {STRING}$").sub("", found["rest"]).strip():
         if expression[0] == "(" and not _IS_QUERY.match(expression) and not bracketed(expression)[1]:
             expression = bracketed(expression)[0]

@@ -113,7 +113,7 @@ def _values(tree: exp.Expr) -> Iterator[exp.Expr]:
             lists = (each for each in (*node.fields, *node.expressions) if isinstance(each, exp.In))
             listed = (value.unalias() for each in lists for value in each.expressions if not value.find(exp.Select))
             parts = (value for value in listed if not value.is_string)  # its text may also stand elsewhere, as a name
-        elif type(node) is exp.DataType and str(node.this).partition(".")[2].startswith(("ENUM", "SET")):
+        elif type(node) is exp.DataType and node.this.name.startswith(("ENUM", "SET")):  # regclass is a subclass
             parts = node.expressions
         elif type(node) in _SETTINGS:
             setting = node.this if isinstance(node.this, exp.EQ) else node
