@@ -140,6 +140,13 @@ def outage(stage):
         stage.start(job)
 
 
+def unknown_failure(stage):
+    """A job with no known lineage fails during the outage."""
+    outage(stage)
+    stage.run("ingest.copy_files", status="failed")
+    stage.verdict("marts.mailing_list")
+
+
 def unguarded(stage):
     """The same night in warn mode."""
     healthy(stage)
@@ -234,6 +241,7 @@ SCENES = {
     "contracts.md": healthy,
     "dbt.md": dbt_project,
     "doctor.md": patchy,
+    "gate.md#when-the-answer-is-unknown": unknown_failure,
     "history.md": suspicious,
     "importing.md": sql_folder,
     "labels.md": tempted,
