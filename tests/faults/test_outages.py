@@ -31,10 +31,10 @@ def step(store):
     for name in ("read", "write"):
 
         @contextmanager
-        def timed(transaction=getattr(host.database, name)):  # noqa: B008
+        def timed(transaction=getattr(host.database, name), **options):  # noqa: B008
             began = time.monotonic()
             try:
-                with transaction() as db:
+                with transaction(**options) as db:
                     yield db
             except downwind.StoreError:
                 waits.append(time.monotonic() - began >= BRIEF)
