@@ -28,6 +28,12 @@ KEEPING = {
     ],
     "pattern": [LOAD.replace("job =", "lower(job) LIKE"), SAVE.replace("= '{0}'", "= lower('{0}')")],
     "last row": [LOAD, "INSERT INTO wm SELECT '{0}', id FROM raw_{0} ORDER BY id DESC LIMIT 1"],
+    "bare columns": ["INSERT INTO raw_{0} SELECT n, at FROM src_{0} JOIN wm ON wm.job = '{0}' AND n > wm.id", SAVE],
+    "run id": ["INSERT INTO wm (run_id, job) VALUES ('r', '{0}')", LOAD, "UPDATE wm SET id = 5 WHERE run_id = 'r'"],
+    "variable": [
+        "DO $$ DECLARE me text := '{0}'; since int; BEGIN SELECT id INTO since FROM wm WHERE job = me; "
+        "INSERT INTO raw_{0} SELECT * FROM src_{0} WHERE id > since; UPDATE wm SET id = 5 WHERE job = me; END $$"
+    ],
     "delete and insert": [LOAD, "DELETE FROM wm WHERE job = '{0}'", "INSERT INTO wm VALUES ('{0}', now())"],
 }
 
@@ -89,6 +95,7 @@ def test_a_report_on_the_whole_log_is_blocked_and_changes_nothing_for_its_writer
         ["INSERT INTO wm SELECT '{0}' AS job, amount FROM src_{0}", "SELECT count(*) FROM wm WHERE job = '{0}'"],
         ["UPDATE wm SET paid = true FROM src_{0} s WHERE wm.id = s.id", LOAD],
         ["INSERT INTO wm VALUES (1, 2)", "INSERT INTO raw_{0} SELECT id, amount FROM wm WHERE job = '{0}'"],
+        ["UPDATE wm SET id = 0 WHERE state = 'open'", LOAD],
         ["INSERT INTO wm VALUES (1, 2)", "SELECT sum(amount) FROM wm WHERE day = '{0}'"],
         ["INSERT INTO raw_{0} SELECT * FROM src_{0} WHERE id > (SELECT min(id) FROM wm)", SAVE],
     ],

@@ -17,7 +17,8 @@ from downwind.model.run import JobFlow
 # A column that is compared with a removed literal, a parameter or a variable. A verdict does not import sqlglot.
 _COMPARED_WITH_CONSTANT = re.compile(
     r"""(\w+) ["`\]]? \)? \s* (?: = | \bi?like | \bin\s*\( ) \s* (?:\w+\()? n?[?%:$@]  # lower(job) = ?
-    | \? \s* = \s* (?:\w+\.)? ["`\[]? (\w+)  # ? = w.job""",
+    | \? \s* = \s* (?:\w+\.)? ["`\[]? (\w+)  # ? = w.job
+    | \b(?:where|and) \s (?:\w+\.)? (\w+) \s*=\s* (?!true\b|false\b|current_) [a-z_]\w*+ (?![.(])  # job = job_name""",
     re.VERBOSE,
 )
 _TAKES_ONE_ROW = re.compile(r"^update\b|\b(?:limit|top|fetch)\b", re.IGNORECASE)
@@ -75,12 +76,15 @@ def nearest_writer_group(job: str, writers: Collection[str]) -> tuple[str, ...]:
 
 def _key_columns(table: Dataset, flows: Sequence[Flow]) -> set[str]:
     """Return the columns by which each of one job's reads of the table picks rows with a constant."""
-    matches = (pair for flow in flows for pair in _COMPARED_WITH_CONSTANT.findall(flow.sql.lower()))
-    keys = {before or after for before, after in matches}
+    keys = {name for flow in flows for name in _compared_with_constant(flow)}
     for flow in flows:
         if table in flow.sources:
             keys &= set() if _reads_it_as_data(flow, table) else _picking_columns(flow, table)
     return keys
+
+
+def _compared_with_constant(flow: Flow) -> set[str]:
+    return {"".join(groups) for groups in _COMPARED_WITH_CONSTANT.findall(flow.sql.lower())}
 
 
 def _reads_it_as_data(flow: Flow, table: Dataset) -> bool:
@@ -89,20 +93,22 @@ def _reads_it_as_data(flow: Flow, table: Dataset) -> bool:
     if any(edge.source.dataset == table and edge.functions & _MEASURES for edge in values):
         return True
     # Values that pass through a task's own code reach `*`, whether the code uses them as data or as a cutoff.
-    copied = {edge.source for edge in values if edge.target.name != STAR or edge.by_name}
-    from_table = {column.name for column in copied if column.dataset == table}
+    copying = [edge for edge in values if edge.target.name != STAR or edge.by_name]
+    copied = {edge.source for edge in copying}
+    # With no schema, every bare column of a join may be the table's, so such an edge shows nothing.
+    from_table = {edge.source.name for edge in copying if edge.source.dataset == table and not edge.ambiguous}
     # A load may stamp its rows with one value of the table, such as a batch id.
     takes_rows = STAR in from_table or len(from_table) > 1 or 0 < len(from_table) == len(copied)
     return flow.target not in (RESULT, table) and takes_rows
 
 
 def _writes_an_entry(flow: Flow, key: str) -> bool:
-    """Return whether a write gives the key column a constant, or changes only the rows that the key picks."""
+    """Return whether a write gives the key column a constant, or changes only the rows that the key or an id picks."""
     key_from_data = any(e.direct and e.target.name == key and e.source.dataset != flow.target for e in flow.edges)
-    picks_by_key = (
-        flow.mode is WriteMode.APPEND or bool(_UPSERT.match(flow.sql)) or key in _picking_columns(flow, flow.target)
-    )
-    return may_write_an_entry(flow) and picks_by_key and not key_from_data
+    picking = _picking_columns(flow, flow.target)
+    picks_by_id = any(name.split("_")[-1] == "id" for name in picking & _compared_with_constant(flow))
+    inserts = flow.mode is WriteMode.APPEND or bool(_UPSERT.match(flow.sql))
+    return may_write_an_entry(flow) and (inserts or key in picking or picks_by_id) and not key_from_data
 
 
 def _picking_columns(flow: Flow, table: Dataset) -> set[str]:

@@ -9,7 +9,9 @@ from downwind.model.dataset import Dataset
 from downwind.model.flow import RESULT, Flow, WriteMode
 from downwind.model.run import JobFlow
 
-_REMOVES = re.compile(r"\b(?:delete|drop|truncate|detach)\b", re.IGNORECASE)
+_REMOVES = re.compile(r"\b(?:delete|deduplicate|(?:drop|truncate|detach)\b.*\b(?:sub)?partitions?)\b", re.IGNORECASE)
+# In a branch, a DELETE of every row has the mode of a filtered one.
+_DELETES_ALL = re.compile(r"delete (?:from )?\S+(?: where (?:true|1=1))?", re.IGNORECASE)
 _ADDS = re.compile(
     r"""\b(?:insert|add|attach|exchange)\b
     | (?<!for\s) \bupdate\b (?!\s+(?:global\s+)?indexes)  # not a row lock, and not Oracle's UPDATE INDEXES
@@ -23,7 +25,7 @@ def only_removes_rows(flow: Flow) -> bool:
 
     It goes by the stored SQL, which has no literal or comment that could hold one of these words.
     """
-    if flow.mode is not WriteMode.MERGE or flow.opaque:
+    if flow.mode is not WriteMode.MERGE or flow.opaque or _DELETES_ALL.fullmatch(flow.sql):
         return False
     return flow.sql.lower().startswith("delete") or bool(_REMOVES.search(flow.sql) and not _ADDS.search(flow.sql))
 
