@@ -9,7 +9,7 @@ from collections.abc import Callable, Sized
 from contextlib import suppress
 from typing import Any
 
-from downwind.capture.failures import Failure, Transaction, transaction_of, was_refused
+from downwind.capture.failures import Failure, Transaction, ran_nothing, transaction_of
 from downwind.capture.naming import Address
 from downwind.capture.notebook import Notebook
 from downwind_airflow.connections import Route, route_of_hook
@@ -38,7 +38,7 @@ class HookFailures(threading.local):
                 return original(*args, **kwargs)
             hook, cur, sql_statement = args[:3]
             if cur is not self._cursor or not self._uncommitted:
-                self._cursor, self._uncommitted, self._position = cur, [], self._notebook.mark()
+                self._cursor, self._uncommitted, self._position = cur, [], self._notebook.position()
             self.is_running_statement = True
             try:
                 result = original(*args, **kwargs)
@@ -76,7 +76,7 @@ class HookFailures(threading.local):
         if self._uncommitted and transaction is Transaction.OPEN:  # the hook closes its connection without a commit
             self._notebook.forget_since(self._position, route)
             sql = "\n;".join([*self._uncommitted, sql])
-        if not was_refused(error):
+        if not ran_nothing(error):
             self._notebook.failed(route, sql, Failure(transaction))
         self._cursor, self._uncommitted = None, []
 

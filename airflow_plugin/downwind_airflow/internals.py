@@ -427,6 +427,9 @@ class Metadata:
         dag = self._bag.get_latest_version_of_dag(dag_id, session=self._session)
         return None if dag is None else list(dag.task_ids)
 
+    def timetable(self, dag_id: str) -> Any:
+        return getattr(self._bag.get_latest_version_of_dag(dag_id, session=self._session), "timetable", None)
+
     def dags(self) -> dict[str, bool]:
         """The DAGs that still exist, each with whether its file fails to import."""
         dag = self._dag

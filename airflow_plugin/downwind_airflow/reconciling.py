@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -13,7 +14,9 @@ from downwind.model.moment import now, parse_instant
 from downwind.store import catalog, controls, dbt, events
 from downwind_airflow import endings, rerunning, waiting
 from downwind_airflow.internals import Metadata
+from downwind_airflow.listener import harmless
 from downwind_airflow.operators import job_name
+from downwind_airflow.schedules import longest_custom_gap
 
 _OVERLAP = timedelta(minutes=1)  # for slow commits, slow listeners and clocks that differ
 _SWEEP_EVERY = timedelta(minutes=5)
@@ -60,6 +63,7 @@ def _catch_up(host: Host, metadata: Metadata, changed: Collection[tuple[str, str
     endings.record(host, metadata, [ti for ti in ended if _is_settled(ti, instant)])
     if sweep:
         _note_gone_jobs(host, metadata, instant)
+        _note_custom_intervals(host, metadata)
     runs = {id_: seen for id_, seen in watched.items() if instant - parse_instant(seen) < _OVERLAP}
     cursor |= {"passed": instant.isoformat(), "newest": newest, "runs": runs}
     with host.write() as db:
@@ -71,12 +75,16 @@ def _is_settled(task_instance: Any, instant: datetime) -> bool:
     return bool(task_instance.try_number == 0 or instant - task_instance.updated_at >= _LISTENERS_FIRST)
 
 
+def _possible_dag_ids(jobs: Collection[str]) -> set[str]:
+    return {job[:index] for job in jobs for index, letter in enumerate(job) if letter == "."}
+
+
 def _note_gone_jobs(host: Host, metadata: Metadata, instant: datetime) -> None:
     with host.read() as db:
         known = catalog.jobs_of_host(db, host.name)
         for job in dbt.known(db, known):
             del known[job]  # no DAG lists it: its manifest says when it is gone
-    prefixes = {job[:index] for job in known for index, letter in enumerate(job) if letter == "."}
+    prefixes = _possible_dag_ids(known)
     present: set[str] = set()
     for dag_id, broken in metadata.dags().items():
         if dag_id in prefixes:
@@ -88,3 +96,18 @@ def _note_gone_jobs(host: Host, metadata: Metadata, instant: datetime) -> None:
         catalog.set_job_times(
             db, (job for job, gone in known.items() if not gone and job not in present), gone_at=instant
         )
+
+
+def _note_custom_intervals(host: Host, metadata: Metadata) -> None:
+    """Give each job of a DAG with a custom timetable its interval. Other DAGs' tasks report their own."""
+    with host.read() as db:
+        known = catalog.jobs_of_host(db, host.name)
+    for dag_id in _possible_dag_ids(known) & metadata.dags().keys():
+        interval = None
+        with harmless(f"read the timetable of {dag_id}"):
+            interval = longest_custom_gap(metadata.timetable(dag_id))
+        if interval:
+            names = [job_name(dag_id, task_id) for task_id in metadata.task_ids(dag_id) or ()]
+            with host.write() as db:
+                for id_, job in catalog.jobs_by_id(db, catalog.job_ids(db, names).values()).items():
+                    catalog.describe_job(db, id_, replace(job, interval=interval))

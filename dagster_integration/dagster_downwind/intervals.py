@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import cache
 from graphlib import TopologicalSorter
 from typing import Any
@@ -13,11 +13,9 @@ from dagster import AssetKey, AssetSpec, MultiPartitionsDefinition, PartitionsDe
 
 from dagster_downwind import internals
 from dagster_downwind.translator import DagsterDownwindTranslator
+from downwind.model.intervals import longest_gap_between_ticks
 
 Cron = str | Sequence[str]
-
-# Any gap that is longer than 15 days holds one of these instants. They are fixed, so that the answer never changes.
-_PROBES = [datetime(2024, 1, 1, 0, 0, 30, tzinfo=UTC) + timedelta(days=days) for days in range(0, 366, 15)]
 
 
 def longest_gap(crons: Iterable[Cron]) -> timedelta:
@@ -63,8 +61,7 @@ def intervals_in(repository: Any, translator: DagsterDownwindTranslator) -> dict
 @cache
 def _gap(crons: tuple[str, ...]) -> timedelta:
     """Return the longest gap of one schedule, which ticks whenever any of its crons does."""
-    return max(
-        min(next(internals.cron_ticks(cron, probe, ascending=True)) for cron in crons)
-        - max(next(internals.cron_ticks(cron, probe, ascending=False)) for cron in crons)
-        for probe in _PROBES
+    return longest_gap_between_ticks(
+        lambda instant: max(next(internals.cron_ticks(cron, instant, ascending=False)) for cron in crons),
+        lambda instant: min(next(internals.cron_ticks(cron, instant, ascending=True)) for cron in crons),
     )

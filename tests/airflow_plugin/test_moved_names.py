@@ -1,6 +1,8 @@
 """An Airflow that has moved one of the private names that Downwind uses."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -48,3 +50,16 @@ def test_tasks_run_unchanged_and_downwind_says_that_it_is_off(make_airflow, tmp_
     assert airflow.plan() == ["ingest"]
     symptoms = json.loads(airflow.downwind("doctor", "--json").stdout)["symptoms"]
     assert [each["level"] for each in symptoms if "Downwind is off" in each["message"]] == ["problem"]
+
+
+@pytest.mark.airflow
+def test_what_airflow_removes_from_a_task_s_process_has_not_moved():
+    script = """
+from airflow.sdk.execution_time.supervisor import block_orm_access
+from downwind_airflow.private_names import why_off
+assert not why_off(in_server=True)
+block_orm_access()
+assert not why_off(), why_off()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr[-3000:]

@@ -46,7 +46,7 @@ def transaction_of(connection: Any, *, is_script: bool = False) -> Transaction:
     return Transaction.PER_STATEMENT if "duckdb" in drivers else Transaction.UNKNOWN
 
 
-def was_refused(error: BaseException) -> bool:
+def ran_nothing(error: BaseException) -> bool:
     """Return whether `execute` raised this before it ran anything, as sqlite3 does for several statements."""
     return (type(error).__module__, type(error).__name__) == ("sqlite3", "ProgrammingError")
 

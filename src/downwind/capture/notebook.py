@@ -68,7 +68,7 @@ class Notebook(Generic[Origin]):
     def has_failures(self) -> bool:
         return bool(self._failed)
 
-    def mark(self) -> int:
+    def position(self) -> int:
         """Return a position that `forget_since` can go back to."""
         return len(self._statements)
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from downwind.capture.failures import Failure, was_refused
+from downwind.capture.failures import Failure, ran_nothing
 from downwind.capture.files import copied
 from downwind.capture.naming import Address, address_of_libpq
 from downwind.capture.notebook import MAX_STATEMENTS
@@ -124,14 +124,16 @@ def tap_sqlite(sqlite3: Any) -> None:
             return original(*args, **kwargs)
         connection = original(*args, factory=tapped_connection, **kwargs)
         path = file if file.startswith("file:") else os.path.abspath(file)  # noqa: PTH100  (links must stay as named)
-        connection._downwind, connection._downwind_unsettled = (Address("sqlite", path), {}), {}
+        connection._downwind, connection._downwind_failed = (Address("sqlite", path), {}), {}
         return connection
 
     names = ("execute", "executemany", "executescript")
     tapped_cursor = _alike(sqlite3.Cursor, **{name: _noting(getattr(sqlite3.Cursor, name)) for name in names})
     shortcuts = {name: _on_a_new_cursor(name) for name in names}
-    endings = {name: _settling(getattr(sqlite3.Connection, name)) for name in ("commit", "rollback", "__exit__")}
-    slots = ("_downwind", "_downwind_unsettled")
+    endings = {
+        name: _ending_transaction(getattr(sqlite3.Connection, name)) for name in ("commit", "rollback", "__exit__")
+    }
+    slots = ("_downwind", "_downwind_failed")
     tapped_connection = _alike(sqlite3.Connection, cursor=cursor, __slots__=slots, **shortcuts, **endings)
     sqlite3.connect = functools.update_wrapper(_Connect(connect), original, ("__name__", "__qualname__", "__doc__"), ())
 
@@ -169,8 +171,8 @@ def _noting(original: Callable[..., Any]) -> Callable[..., Any]:
             with suppress(Exception):
                 _note_failure(self, original.__name__, args[0], error)
             raise
-        if getattr(self.connection, "_downwind_unsettled", None) and not self.connection.in_transaction:
-            _settle(self.connection, committed=not args[0].lstrip().lower().startswith("rollback"))
+        if getattr(self.connection, "_downwind_failed", None) and not self.connection.in_transaction:
+            _report_failed_calls(self.connection, committed=not args[0].lstrip().lower().startswith("rollback"))
         address, told = getattr(self.connection, "_downwind", _UNTAPPED)
         if address and (sink := wire.sink) and told.get(args[0]) is not sink:
             if len(told) < MAX_STATEMENTS and len(args[0]) <= _LONGEST_KEPT:
@@ -182,28 +184,28 @@ def _noting(original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _note_failure(cursor: Any, method: str, sql: str, error: BaseException) -> None:
-    if method == "execute" and was_refused(error):
+    if method == "execute" and ran_nothing(error):
         return
     heard = Heard(cursor.connection._downwind[0], sql)
     wire.tell_failure([heard], method, cursor)
     if cursor.connection.in_transaction:  # SQLite leaves it open, so the caller may still commit what ran
-        cursor.connection._downwind_unsettled[sql] = heard._replace(failure=Failure(repeated=method == "executemany"))
+        cursor.connection._downwind_failed[sql] = heard._replace(failure=Failure(repeated=method == "executemany"))
 
 
-def _settle(connection: Any, *, committed: bool) -> None:
-    """End the transaction that failed calls left open."""
-    unsettled = getattr(connection, "_downwind_unsettled", {})
-    wire.tell(list(unsettled.values()) if committed else ())
-    unsettled.clear()
+def _report_failed_calls(connection: Any, *, committed: bool) -> None:
+    """Report this transaction's failed calls if it was committed, and then forget them."""
+    failed_calls = getattr(connection, "_downwind_failed", {})
+    wire.tell(list(failed_calls.values()) if committed else ())
+    failed_calls.clear()
 
 
-def _settling(original: Callable[..., Any]) -> Callable[..., Any]:
+def _ending_transaction(original: Callable[..., Any]) -> Callable[..., Any]:
     """Wrap `commit`, `rollback` or `__exit__`, which commits unless it is given an exception."""
 
     @functools.wraps(original)
     def method(self: Any, *args: Any) -> Any:
         result = original(self, *args)
-        _settle(self, committed=original.__name__ != "rollback" and not any(args))
+        _report_failed_calls(self, committed=original.__name__ != "rollback" and not any(args))
         return result
 
     return method

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -88,7 +89,8 @@ def _obstacle(host: Host, step: Step, *, include_non_writers: bool) -> str:
     with host.read() as db:
         refusal = policing.refusal(db, host.source.current(db), step.job)
     if refusal:
-        return f"{refusal} Mend its SQL and run it from its orchestrator, or override it."
+        override = f'downwind override {shlex.quote(step.job)} --for 2h --reason "..."'
+        return f"{refusal} Fix the SQL and run the job from its orchestrator, or run: {override}"
     if not step.writes and not include_non_writers:
         return "It writes nothing that Downwind can see, so repeating it may repeat a side effect. Add --all to run it."
     partitions = step.partitions or (None,)
