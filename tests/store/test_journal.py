@@ -3,8 +3,13 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
+from tests.store.answers import open_host
 
 import downwind
+from downwind.client.assembly import Activity, Statement
+from downwind.client.declaring import Declaration, declare
+from downwind.model.flow import Warehouse
+from downwind.model.run import Job
 from downwind.store import catalog, sqlite
 from downwind.store.database import Database, store_url
 
@@ -95,3 +100,16 @@ def test_a_slow_reader_of_a_write_ahead_log_keeps_its_view(path, use_sqlite, mon
     with Database(store_url(path)).read() as db:
         client.record("load")
         assert catalog.find_jobs(db) == []
+
+
+def test_an_import_neither_copies_the_store_nor_keeps_a_run_from_being_recorded(path, use_sqlite, monkeypatch):
+    use_sqlite(AFFECTED)
+    monkeypatch.delattr(sqlite, "private_copy")
+    client = downwind.connect(path, timeout=5)
+    scanned = Declaration(Job("scanned"), Activity((Statement(Warehouse(), "INSERT INTO b SELECT * FROM a"),)))
+
+    def fail_meanwhile():
+        client.record("load", writes="a", status="failed")
+
+    declare(open_host(path), "files", [scanned], complete=True, advance=fail_meanwhile)
+    assert client.check("scanned").action == "block"
