@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import secrets
 import shlex
 import shutil
 import signal
@@ -31,6 +32,7 @@ class Stage:
         self.title, self.home, self.store = title, home, f"sqlite:///{home}/downwind.db"
         ours = ("AIRFLOW", "DAGSTER", "DOWNWIND")
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith(ours)} | {
+            "DOWNWIND_DIGEST_KEY": secrets.token_hex(32),  # or each worker would keep a key in the user's home
             "DOWNWIND_SPOOL": str(home / "spool"),
             "DOWNWIND_STORE": self.store,
             "NO_PROXY": "127.0.0.1,localhost",
