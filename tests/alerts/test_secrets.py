@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from sqlalchemy import inspect
 
 from downwind.alerts.routing import address_key, fingerprint
 from downwind.client.configuration import ConfigSource
@@ -30,7 +31,11 @@ def failed(shop):
 
 def test_it_is_delivered_to_and_not_stored(failed, tmp_path):
     assert list(failed.tick()) == ["s3cr3t"]
-    stored = b"".join(path.read_bytes() for path in tmp_path.glob("store.db*"))
+    with failed.host.read() as db:
+        rows = [db.exec_driver_sql(f"SELECT * FROM {table}").all() for table in inspect(db).get_table_names()]
+    # A SQLite file also has what was deleted.
+    stored = ascii([tuple(row) for table in rows for row in table]).encode()
+    stored += b"".join(path.read_bytes() for path in tmp_path.glob("store.db*"))
     assert b"downwind.example.com/?view=now" in stored
     assert b"s3cr3t" not in stored
     assert fingerprint(failed.inbox.address("s3cr3t")).encode() not in stored
