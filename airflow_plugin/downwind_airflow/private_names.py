@@ -84,7 +84,8 @@ def _exists(module: str, path: str) -> bool:
     owner_name, _, member = path.rpartition(".")
     try:
         owner: Any = getattr(import_module(module), owner_name) if owner_name else import_module(module)
-        if hasattr(owner, member):
+        # Reading an attribute of one of Airflow's models can make SQLAlchemy set them all up, which is slow.
+        if member in dir(owner) or hasattr(owner, member):
             return True
     except Exception:  # a module that uses a moved name can raise anything as it is imported
         return False

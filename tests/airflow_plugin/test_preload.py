@@ -32,3 +32,16 @@ def test_the_plugin_loads_next_to_nothing_and_a_task_nothing_heavy(tmp_path, mon
     assert "downwind_airflow.tracker" in for_task.split()
     assert [name for name in for_task.split() if f"{name}.".startswith(tuple(f"{each}." for each in UNNEEDED))] == []
     assert not (tmp_path / "store.db").exists()
+
+
+CHECK_NAMES = """
+from airflow.models.taskinstance import TaskInstance
+from downwind_airflow.private_names import why_off
+
+print(repr(why_off()), TaskInstance.__mapper__.configured)
+"""
+
+
+def test_a_task_s_check_of_private_names_does_not_set_up_airflow_s_models(tmp_path, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path))
+    assert subprocess.check_output([sys.executable, "-c", CHECK_NAMES], text=True).splitlines()[-1] == "'' False"
