@@ -23,6 +23,7 @@ def follow(statement: Statement, masked: str) -> Relation:
     def attempt() -> Relation:
         tree, statement.parsed = parse(statement.script, fold_constant_conditions(statement.script, masked.strip()))
         statement.lowered, statement.called = statement.parsed.lower(), {}
+        statement.has_assignments = ":=" in statement.parsed
         if vocabulary := statement.session.vocabulary:
             vocabulary.add_parsed(statement.script, masked, tree)
         return Scope(statement).query(tree)

@@ -75,7 +75,7 @@ def _select(node: exp.Expr, scope: Scope) -> Relation:
         _bind_scalars(scope)
     for window in args.get("windows") or ():
         scope.windows[window.name.lower()] = window
-    if ":=" in scope.statement.parsed:
+    if scope.statement.has_assignments:
         _note_assignments(node, scope)
     items = project(node.expressions, scope)
     if args.get("exclude"):

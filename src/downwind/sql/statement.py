@@ -40,6 +40,7 @@ class Statement:
     shown: bool = True  # `sql` is its own text, and not that of a statement around it
     parsed: str = ""  # the text that the positions in the current tree refer to
     lowered: str = ""
+    has_assignments: bool = False  # that text has `:=`
     called: dict[str, bool] = field(default_factory=dict)
     sources: list[Dataset] = field(default_factory=list)  # one entry for each mention
     has_read: bool = False  # itself, and not only through a variable
